@@ -1,0 +1,25 @@
+"""Online learning with Broad Learning Systems and extreme learning machines, as river estimators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streambls.storage import load as load
+    from streambls.storage import save as save
+
+# Each name is imported on first use, so that the command line starts without numba and river.
+_HOMES = {
+    "load": "streambls.storage",
+    "save": "streambls.storage",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streambls' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
