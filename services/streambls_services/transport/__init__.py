@@ -1,0 +1,1 @@
+"""Everything that talks to Kafka: one interface, and an adapter for each client."""
