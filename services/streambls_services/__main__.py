@@ -1,0 +1,3 @@
+from streambls_services.cli import main
+
+main()
