@@ -1,0 +1,1 @@
+"""Single records to columnar batches, and back."""

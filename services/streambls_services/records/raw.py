@@ -1,0 +1,37 @@
+"""Records as they come from and go to a topic, in columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from streambls.arrays import Bools, Ints
+
+
+@dataclass(frozen=True)
+class RawBatch:
+    """Events and labels, interleaved in the order in which the shard is to see them.
+
+    Timestamps are in milliseconds. The shard's clock is the greatest one so far, so a timestamp from
+    the future must be capped before it gets here.
+    """
+
+    event_topic: str
+    is_label: Bools
+    partitions: Ints
+    offsets: Ints
+    timestamps: Ints
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Records to publish on one topic."""
+
+    keys: list[bytes | None] = field(default_factory=list)
+    values: list[bytes] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.values)
