@@ -8,9 +8,10 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeGuard, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
 from streambls_services.errors import UserError
 from streambls_services.settings import Settings
@@ -22,18 +23,44 @@ PREFIX = "STREAMBLS_"
 _SERVICE_LINK = re.compile(r"(.*_)?(service_(host|port.*)|port(_\d+_(tcp|udp).*)?)")
 
 
+class Setting(NamedTuple):
+    path: tuple[str, ...]
+    field: FieldInfo
+
+
+def settings_of(schema: type[BaseModel], section: tuple[str, ...] = ()) -> dict[str, Setting]:
+    """Each setting by its flat key: `ca_file` in the section `tls` is `tls_ca_file`."""
+    found: dict[str, Setting] = {}
+    for name, field in schema.model_fields.items():
+        path = (*section, name)
+        if is_schema(field.annotation):
+            found |= settings_of(field.annotation, path)
+        else:
+            found["_".join(path)] = Setting(path, field)
+    return found
+
+
+def is_schema(annotation: object) -> TypeGuard[type[BaseModel]]:
+    return isinstance(annotation, type(BaseModel))
+
+
 def load_settings(schema: type[Schema], config: Path | None, flags: Mapping[str, object]) -> Schema:
     """Later sources win. Any of the service's keys may appear, so that one file serves every command."""
-    known = Settings.model_fields.keys() | schema.model_fields.keys()
-    values: dict[str, object] = {}
-    origins: dict[str, str] = {}
-    for key, value, origin in (*_from_file(config), *_from_environment(known), *_from_flags(flags)):
+    wanted = settings_of(schema)
+    known = settings_of(Settings).keys() | wanted.keys()
+    values: dict[str, Any] = {}
+    origins: dict[tuple[str, ...], str] = {}
+    for key, value, origin in (*_from_file(config, known), *_from_environment(known), *_from_flags(flags)):
         if key not in known:
             hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, known, n=1))
             raise UserError(f"unknown setting {origin}{hint}")
-        if key in schema.model_fields:
-            values[key] = _as_container(value, schema.model_fields[key].annotation, origin)
-            origins[key] = origin
+        if key in wanted:
+            path, field = wanted[key]
+            section = values
+            for name in path[:-1]:
+                section = section.setdefault(name, {})
+            section[path[-1]] = _as_container(value, field.annotation, origin)
+            origins[path] = origin
     try:
         return schema.model_validate(values)
     except ValidationError as error:
@@ -61,15 +88,18 @@ def container_of(annotation: Any) -> type | None:
     return list if origins & {list, tuple, set, frozenset} else None
 
 
-def _from_file(path: Path | None) -> Iterator[tuple[str, object, str]]:
+def _from_file(path: Path | None, known: set[str]) -> Iterator[tuple[str, object, str]]:
     if path is None:
         return
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not TOML in UTF-8: {error}") from None
-    for key, value in table.items():
-        yield key.replace("-", "_"), value, f"{key} in {path}"
+    for name, value in table.items():
+        is_section = isinstance(value, dict) and name.replace("-", "_") not in known
+        entries = {f"{name}.{key}": each for key, each in value.items()} if is_section else {name: value}
+        for key, each in entries.items():
+            yield re.sub("[-.]", "_", key), each, f"{key} in {path}"
 
 
 def _from_environment(known: set[str]) -> Iterator[tuple[str, object, str]]:
@@ -104,13 +134,13 @@ def _as_container(value: object, annotation: Any, origin: str) -> object:
     return dict(item.split("=", 1) for item in items)
 
 
-def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
+def _explain(error: ValidationError, origins: Mapping[tuple[str, ...], str]) -> str:
     """Name each wrong setting but never its value, which may be a secret."""
     problems = []
     for problem in error.errors(include_input=False):
         message = problem["msg"].removeprefix("Value error, ")
-        if problem["loc"]:
-            key = str(problem["loc"][0])
-            message = f"{origins.get(key, flag_name(key))}: {message}"
+        if where := tuple(map(str, problem["loc"])):
+            origin = origins.get(where[:2]) or origins.get(where[:1]) or ".".join(where)
+            message = f"{origin}: {message}"
         problems.append(message)
     return "; ".join(problems)

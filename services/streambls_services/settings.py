@@ -1,9 +1,61 @@
 """Every setting of the service. Flags, TOML keys and STREAMBLS_* variables all derive from this schema."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FilePath, model_validator
+
+from streambls_services.transport.settings import ConnectionSettings, Section
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=200)]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class ServiceName(Section):
+    name: TopicName = Field("streambls", description="Names the consumer group and the state topics.")
 
-    name: str = Field("streambls", description="The service's name.")
+
+class TopicSettings(ServiceName):
+    input_topic: TopicName = Field("events", description="Where events arrive.")
+    label_topic: TopicName | None = Field(None, description="Where late labels arrive, if any do.")
+    output_topic: TopicName = Field("predictions", description="Where predictions go.")
+    dead_letter_topic: TopicName | None = Field(None, description="For bad records; else NAME.dead-letters.")
+    drift_topic: TopicName | None = Field(None, description="For drift detections; else NAME.drift.")
+
+    @model_validator(mode="after")
+    def _check_distinct(self) -> Self:
+        names = [self.input_topic, self.label_topic, self.output_topic, self.dead_letters, self.drifts]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"the topic {name} is given two jobs; each needs a topic of its own")
+        return self
+
+    @property
+    def dead_letters(self) -> str:
+        return self.dead_letter_topic or f"{self.name}.dead-letters"
+
+    @property
+    def drifts(self) -> str:
+        return self.drift_topic or f"{self.name}.drift"
+
+
+class WorkerSettings(Section):
+    sharding: Literal["single", "partition", "key"] = Field(
+        "single", description="One model in all, one for each input partition, or one for each key."
+    )
+    start_from: Literal["earliest", "latest"] = Field(
+        "earliest", description="Where a new service starts to read."
+    )
+    publish_backfill: bool = Field(
+        True, description="Publish predictions for the events that were there before the first start."
+    )
+    model_file: FilePath | None = Field(None, description="A saved model for a new service to start from.")
+    learning: bool = Field(True, description="Learn from labels; without it they are only scored.")
+    commit_interval: float = Field(0.01, ge=0, le=5, description="Least seconds between two commits.")
+    replay_budget: float = Field(
+        3, gt=0, description="Seconds of work in the journal that call for a new snapshot."
+    )
+    metrics_host: str = Field("127.0.0.1", description="The address for /metrics, /healthz and /readyz.")
+    metrics_port: int = Field(9464, ge=0, le=65535, description="Their port; 0 takes any free one.")
+
+
+class Settings(WorkerSettings, TopicSettings, ConnectionSettings):
+    """What `streambls serve` takes."""

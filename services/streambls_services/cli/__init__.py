@@ -7,6 +7,7 @@ import typer
 
 from streambls_services.cli.options import with_settings_flags
 from streambls_services.errors import UserError
+from streambls_services.transport.errors import TransportError
 
 COMMANDS: list[Callable[..., None]] = [
     # One line for each command, in the order that --help shows them.
@@ -27,7 +28,7 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     try:
         build_app()(arguments, prog_name="streambls")
-    except (UserError, OSError) as error:
+    except (UserError, TransportError, OSError) as error:
         line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(error))
         print(f"error: {line}", file=sys.stderr)
         sys.exit(1)

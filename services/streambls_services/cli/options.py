@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from streambls_services.configuration import alternatives, container_of, flag_name, load_settings
+from streambls_services.configuration import (
+    alternatives,
+    container_of,
+    flag_name,
+    is_schema,
+    load_settings,
+    settings_of,
+)
 
 _METAVARS = {int: "INTEGER", float: "NUMBER", Path: "PATH", list: "A,B", dict: "NAME=VALUE"}
 
@@ -22,17 +29,17 @@ def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
     A parameter of the command's own takes the place of a field of the same name.
     """
     own = dict(inspect.signature(command, eval_str=True).parameters)
-    schemas = {name: own.pop(name).annotation for name in list(own) if _is_schema(own[name].annotation)}
+    schemas = {name: own.pop(name).annotation for name in list(own) if is_schema(own[name].annotation)}
     if not schemas:
         return command
-    fields = {key: field for schema in schemas.values() for key, field in schema.model_fields.items()}
+    fields = {key: each.field for schema in schemas.values() for key, each in settings_of(schema).items()}
     flags = {flag.name: flag for flag in _flags(fields) if flag.name not in own}
 
     @functools.wraps(command)
     def run(config: Path | None, **arguments: Any) -> None:
         given = {key: arguments.pop(key) for key in flags}
         for name, schema in schemas.items():
-            relevant = {key: value for key, value in given.items() if key in schema.model_fields}
+            relevant = {key: given.get(key) for key in settings_of(schema)}
             arguments[name] = load_settings(schema, config, relevant)
         command(**arguments)
 
@@ -41,10 +48,6 @@ def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
-
-
-def _is_schema(annotation: object) -> bool:
-    return type(annotation) is type(BaseModel)
 
 
 def _flags(fields: dict[str, FieldInfo]) -> Iterator[inspect.Parameter]:
