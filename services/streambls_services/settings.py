@@ -1,9 +1,12 @@
 """Every setting of the service. Flags, TOML keys and STREAMBLS_* variables all derive from this schema."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FilePath, model_validator
+from pydantic import Field, model_validator
 
+from streambls_services.models import ModelSettings
+from streambls_services.shard.settings import ShardSettings
 from streambls_services.transport.settings import ConnectionSettings, Section
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=200)]
@@ -47,15 +50,22 @@ class WorkerSettings(Section):
     publish_backfill: bool = Field(
         True, description="Publish predictions for the events that were there before the first start."
     )
-    model_file: FilePath | None = Field(None, description="A saved model for a new service to start from.")
+    skip_lost_records: bool = Field(
+        False, description="Carry on from the oldest record if retention has deleted unread ones."
+    )
     learning: bool = Field(True, description="Learn from labels; without it they are only scored.")
     commit_interval: float = Field(0.01, ge=0, le=5, description="Least seconds between two commits.")
     replay_budget: float = Field(
         3, gt=0, description="Seconds of work in the journal that call for a new snapshot."
     )
+    keep_hourly: int = Field(24, ge=0, description="How many hourly models to keep for rollback.")
+    keep_daily: int = Field(7, ge=0, description="How many daily models to keep for rollback.")
+    state_dir: Path | None = Field(
+        None, description="A local cache of the rows that wait for labels; else ~/.cache/streambls."
+    )
     metrics_host: str = Field("127.0.0.1", description="The address for /metrics, /healthz and /readyz.")
     metrics_port: int = Field(9464, ge=0, le=65535, description="Their port; 0 takes any free one.")
 
 
-class Settings(WorkerSettings, TopicSettings, ConnectionSettings):
+class Settings(ConnectionSettings, WorkerSettings, ModelSettings, TopicSettings, ShardSettings):
     """What `streambls serve` takes."""

@@ -1,0 +1,50 @@
+"""Models by name."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, FilePath
+
+from streambls_services.errors import UserError
+from streambls_services.transport.settings import Section
+
+# The library's class for each name and task.
+CLASSES = {
+    "bls": {"classification": "BLSClassifier", "regression": "BLSRegressor", "forecast": "BLSForecaster"},
+    "oselm": {"classification": "OSELMClassifier", "regression": "OSELMRegressor"},
+    "stacked-bls": {"classification": "StackedBLSClassifier", "regression": "StackedBLSRegressor"},
+    "orelm": {"forecast": "ORELMForecaster"},
+}
+
+
+class ModelSettings(Section):
+    model: Literal["bls", "oselm", "stacked-bls", "orelm"] = Field("bls", description="The kind of model.")
+    model_params: dict[str, int | float | bool | None] = Field(
+        {}, description="Arguments for the model's constructor, such as horizon=24."
+    )
+    seed: int = Field(1, ge=0, description="Seeds the model's random nodes.")
+    model_file: FilePath | None = Field(None, description="Start from this saved model instead of a new one.")
+
+
+def new_model(settings: ModelSettings, task: str) -> Any:
+    import streambls
+
+    if settings.model_file:
+        return load_model(settings.model_file)
+    if task not in CLASSES[settings.model]:
+        fitting = " or ".join(name for name, tasks in CLASSES.items() if task in tasks)
+        raise UserError(f"the model {settings.model} cannot do the task {task}: use {fitting}")
+    try:
+        kind = getattr(streambls, CLASSES[settings.model][task])
+        return kind(**{"seed": settings.seed, **settings.model_params})
+    except (TypeError, ValueError) as error:
+        raise UserError(f"model_params do not suit the model {settings.model}: {error}") from None
+
+
+def load_model(path: Path) -> Any:
+    from streambls.storage import StorageError, load
+
+    try:
+        return load(path)
+    except StorageError as error:
+        raise UserError(str(error)) from None
