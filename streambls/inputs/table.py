@@ -6,16 +6,19 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from streambls.arrays import Floats
+from streambls.storage import stored
 
 # Squares and sums of squares of anything smaller stay finite.
 MAX_MAGNITUDE = 1e100
 
 
+@stored("column")
 class Column(NamedTuple):
     name: str
     is_text: bool = False
 
 
+@stored("table")
 @dataclass(frozen=True)
 class Table:
     """Rows of features as one C-ordered matrix, in which NaN stands for a missing value.

@@ -1,0 +1,124 @@
+"""How the library uses numba.
+
+A model's state is a NamedTuple of arrays, which Python saves and reshapes, and which kernels change in place.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial, wraps
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.experimental import structref
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+State = TypeVar("State")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+CACHE_LINE = 64
+# NaN marks missing values, so the flags that assume it away stay off.
+_OPTIONS = {
+    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing, and so need not count references to its arrays."""
+    return _compile(function, _nrt=False)
+
+
+def entry(function: Function) -> Function:
+    """Compile a function for `bind`. Its first argument has the bound state as `.state`."""
+    return _compile(function, _nrt=True)
+
+
+def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callable[..., Result]:
+    """Fix an entry's state, so that a call costs as little as if it had none.
+
+    Nothing checks the other arguments: they must have the types, dimensions and order of the examples.
+    """
+    handle = _box(state)
+    signature = tuple(numba.typeof(argument) for argument in (handle, *examples))
+    return partial(function.compile(signature), handle)  # type: ignore[attr-defined]
+
+
+def by_first_argument(choices: dict[type, Callable[Arguments, Result]]) -> Callable[Arguments, Result]:
+    """One name for several kernels, chosen at compile time by the class of a NamedTuple."""
+
+    def choose(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return choices[type(arguments[0])](*arguments, **named)
+
+    sample = next(iter(choices.values())).py_func  # type: ignore[attr-defined]
+    choose = wraps(sample)(choose)
+
+    @overload(choose, jit_options=_OPTIONS | {"_nrt": False}, strict=False)  # type: ignore[untyped-decorator]
+    def specialise(first: Any, *others: Any) -> Any:
+        return choices[first.instance_class].py_func  # type: ignore[attr-defined]
+
+    return choose
+
+
+def aligned(state: State) -> State:
+    """The state with each array on a cache line, which makes the recursion a quarter faster."""
+    if isinstance(state, tuple):
+        return type(state)(*map(aligned, state))
+    if not isinstance(state, np.ndarray) or (state.flags.carray and state.ctypes.data % CACHE_LINE == 0):
+        return state
+    memory = np.empty(state.nbytes + CACHE_LINE, np.uint8)
+    copy = np.ndarray(state.shape, state.dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    copy[...] = state
+    return copy  # type: ignore[return-value]
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    # With no writable folder at all, numba refuses to cache, and each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = _LibraryCache(function)
+    return dispatcher  # type: ignore[no-any-return]
+
+
+class _LibraryCache(FunctionCache):  # type: ignore[misc]
+    """numba looks only at a kernel's own file, and would keep stale code when a kernel that it calls changes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+
+
+@cache
+def _source_digest(path: Path) -> bytes:
+    """A digest of a module and, in turn, of each module of the library that it imports."""
+    source = path.read_text(encoding="utf-8")
+    digest = sha256(source.encode())
+    for line in source.splitlines():
+        if line.startswith("from streambls."):
+            module = Path(__file__).parent.joinpath(*line.split()[1].split(".")[1:]).with_suffix(".py")
+            if module.is_file():
+                digest.update(_source_digest(module))
+    return digest.digest()
+
+
+@structref.register
+class _HandleType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class _Handle(structref.StructRefProxy):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(_Handle, _HandleType, ["state"])
+
+
+@entry
+def _box(state: Any) -> Any:
+    return _Handle(state)

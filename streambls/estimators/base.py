@@ -1,0 +1,141 @@
+"""What classifiers and regressors share: validation, sample weights and the shape of the network."""
+
+import abc
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streambls.arrays import Floats
+from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values, to_sequence
+from streambls.estimators.learner import DELAY, LABEL, WEIGHT, Learner
+from streambls.inputs.frames import to_table
+from streambls.inputs.rows import Rows, from_table
+from streambls.inputs.table import Table
+from streambls.inputs.values import is_missing, number
+
+MAX_WEIGHT = 1e9
+NO_LESSON = np.array([[np.nan, 0.0, 0.0]])
+
+
+class Buffers(threading.local):
+    """The arrays of a one-row call, which would cost more to allocate than the row costs to learn."""
+
+    def __init__(self) -> None:
+        self.lesson = np.zeros((1, 3))
+        self.out = np.zeros((1, MAX_CLASSES))
+        self.lesson_view = self.lesson.data
+        self.out_view = self.out[0].data
+
+
+buffers = Buffers()
+_pack_lesson = struct.Struct("3d").pack_into
+
+
+class Estimator(base.Estimator):
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self.n_learned = 0
+
+    @abc.abstractmethod
+    def step(self, table: Table, labels: Labels, weights: Any = 1.0, delays: Any = 0) -> Any:
+        """Predict each row from the rows before it, then learn it unless its label is None.
+
+        A row's delay is the number of rows that the model has learned since it served that row.
+        """
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0, delay: Any = 0) -> None:
+        """Learn the rows of a dataframe or array in order, exactly as `learn_one` would."""
+        self._step_labelled(X, y, w, delay)
+
+    @property
+    def n_nodes(self) -> int:
+        return self._learner.n_nodes
+
+    @property
+    def nodes_added(self) -> int:
+        return self._learner.nodes_added
+
+    @property
+    def nodes_removed(self) -> int:
+        return self._learner.nodes_removed
+
+    def add_enhancement_nodes(self, n: int) -> None:
+        """Widen the running model by `n` non-linear nodes, without retraining."""
+        self._learner.add_enhancement_nodes(_node_count(n))
+
+    def add_feature_nodes(self, n: int) -> None:
+        """Widen the running model by `n` nodes that map the inputs, without retraining."""
+        self._learner.add_feature_nodes(_node_count(n))
+
+    def prune_nodes(self, n: int) -> None:
+        """Remove the `n` least useful nodes, without retraining."""
+        self._learner.prune_nodes(_node_count(n))
+
+    def _step_labelled(self, X: Any, y: Any, w: Any, delay: Any) -> Any:
+        labels = to_sequence(y, "y")
+        if (row := _first_missing(labels)) is not None:
+            raise ValueError(f"the label in row {row} is missing")
+        return self.step(to_table(X), labels, w, delay)
+
+    def _step_unlabelled(self, X: Any) -> Any:
+        table = to_table(X)
+        return self.step(table, [None] * len(table))
+
+    def _run(self, rows: Rows, lessons: Floats, n_outputs: int) -> Floats:
+        out = np.zeros((len(lessons), n_outputs))
+        self._learner.run(rows.keys, rows.values, lessons, out)
+        self.n_learned += int(np.count_nonzero(lessons[:, LABEL] == lessons[:, LABEL]))
+        return out
+
+    def _learn_row(self, rows: Rows, label: float, w: float, delay: int) -> None:
+        _pack_lesson(buffers.lesson_view, 0, label, w, delay)
+        self._learner.run(rows[0], rows[1], buffers.lesson, buffers.out)
+        self.n_learned += 1
+
+
+def prepare(table: Table, labels: Labels, weights: Any, delays: Any) -> tuple[Rows, Floats, Labels]:
+    """Check a batch. Returns its rows, its lessons still without labels, and the labels that have weight."""
+    if len(labels) != len(table):
+        raise ValueError(f"there are {len(table)} rows, but {len(labels)} labels")
+    lessons = np.empty((len(table), 3))
+    lessons[:, WEIGHT] = _for_each_row(weights, "weight", len(table))
+    lessons[:, DELAY] = _for_each_row(delays, "delay", len(table))
+    if not lessons[:, WEIGHT].all():
+        labels = [label if weight else None for label, weight in zip(labels, lessons[:, WEIGHT], strict=True)]
+    return from_table(table), lessons, labels
+
+
+def check_amount(amount: Any, subject: str) -> float:
+    value = number(amount, f"the {subject}")
+    if not 0 <= value <= MAX_WEIGHT:
+        raise ValueError(f"the {subject} is {value}, but must be between 0 and {MAX_WEIGHT:g}")
+    return value
+
+
+def _for_each_row(amounts: Any, subject: str, n_rows: int) -> Floats | float:
+    if not hasattr(amounts, "__len__"):
+        return check_amount(amounts, subject)
+    values = encode_values(to_sequence(amounts, f"the {subject}s"))
+    if len(values) != n_rows:
+        raise ValueError(f"there are {n_rows} rows, but {len(values)} {subject}s")
+    for row in np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT))):
+        check_amount(values[row], f"{subject} in row {row}")
+    return values
+
+
+def _first_missing(labels: Labels) -> int | None:
+    if isinstance(labels, np.ndarray) and labels.dtype != object:
+        missing = np.flatnonzero(labels != labels)
+        return int(missing[0]) if len(missing) else None
+    return next(
+        (row for row, y in enumerate(labels) if type(y) not in (int, str, bool) and is_missing(y)), None
+    )
+
+
+def _node_count(n: int) -> int:
+    if not isinstance(n, int | np.integer) or n < 0:
+        raise ValueError(f"the number of nodes must be a whole number, 0 or more, not {n!r}")
+    return int(n)

@@ -1,0 +1,110 @@
+"""river's classifier interface over a learner."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from river import base
+from river.utils.dataframe import to_native_frame, to_native_series
+
+from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
+from streambls.estimators.labels import Labels, encode_classes
+from streambls.estimators.learner import LABEL, Learner
+from streambls.estimators.predictions import ClassPredictions
+from streambls.inputs.rows import from_dict
+from streambls.inputs.table import Table
+
+
+class Classifier(Estimator, base.Classifier):
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
+        self.classes: list[Any] = []
+        self._indices: dict[Any, int] = {}
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, delay: int = 0) -> None:
+        """Learn a row. For a late label, `delay` is how many rows were learned since the row was served."""
+        rows = from_dict(x)
+        if delay != 0:
+            check_amount(delay, "delay")
+        if w != 1.0 and check_amount(w, "weight") == 0:
+            return
+        try:
+            index = self._indices[y]
+        except (KeyError, TypeError):
+            if y is None:
+                raise ValueError("the label is missing") from None
+            self._adopt(encode_classes(self._indices, [y])[0])
+            index = self._indices[y]
+        self._learn_row(rows, index, w, delay)
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        return dict(zip(self.classes, self._probabilities(x), strict=False))
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        probabilities = self._probabilities(x)
+        return self.classes[probabilities.index(max(probabilities))] if probabilities else None
+
+    def predict_many(self, X: Any) -> Any:
+        """The likeliest class of each row, as a series of X's kind, or an array for an array."""
+        return _best_classes(self._step_unlabelled(X), X)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A dataframe of X's kind with a column for each class, or an array in the order of `classes`."""
+        probabilities = self._step_unlabelled(X).probabilities
+        if isinstance(X, np.ndarray):
+            return probabilities
+        return to_native_frame(probabilities, like=nw.from_native(X), columns=self.classes)
+
+    def predict_then_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
+        """Predict each row from the rows before it only, then learn it. Returns what `predict_many` does."""
+        return _best_classes(self._step_labelled(X, y, w, 0), X)
+
+    def step(self, table: Table, labels: Labels, weights: Any = 1.0, delays: Any = 0) -> ClassPredictions:
+        rows, lessons, labels = prepare(table, labels, weights, delays)
+        known_before = len(self.classes)
+        indices, lessons[:, LABEL] = encode_classes(self._indices, labels)
+        self._adopt(indices)
+        probabilities = self._run(rows, lessons, max(len(indices), 1))
+        known = np.fmax.accumulate(np.concatenate(([known_before], lessons[:, LABEL] + 1)))[:-1].astype(
+            np.int64
+        )
+        best = probabilities.argmax(axis=1) - (known == 0)
+        return ClassPredictions(self.classes.copy(), probabilities[:, : len(indices)], best, known)
+
+    def _probabilities(self, x: dict[Any, Any]) -> list[float]:
+        keys, values = from_dict(x)
+        self._learner.run(keys, values, NO_LESSON, buffers.out)
+        return buffers.out_view[: len(self.classes)].tolist()  # type: ignore[return-value]
+
+    def _adopt(self, indices: dict[Any, int]) -> None:
+        if indices is self._indices:
+            return
+        if _room(len(indices)) > _room(len(self._indices)):
+            self._learner.make_room(_room(len(indices)))
+        self._indices, self.classes = indices, list(indices)
+
+
+def _room(n_classes: int) -> int:
+    return 1 << (max(n_classes, 2) - 1).bit_length()
+
+
+def _best_classes(predictions: ClassPredictions, X: Any) -> Any:
+    """Labels keep their types, so mixed ones, and None before the first label, need an array of objects."""
+    classes = predictions.classes
+    choices = np.fromiter([*classes, None], object)
+    if (
+        len(set(map(type, classes))) == 1
+        and type(classes[0]) in (bool, int, float)
+        and predictions.known.all()
+    ):
+        choices = np.array(classes)
+    best = choices[predictions.best]
+    if isinstance(X, np.ndarray):
+        return best
+    frame = nw.from_native(X)
+    as_list = best.dtype == object and not frame.implementation.is_pandas_like()
+    return to_native_series(best.tolist() if as_list else best, name=None, like=frame)

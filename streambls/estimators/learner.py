@@ -1,0 +1,34 @@
+"""What an estimator needs of the model inside it."""
+
+from typing import Protocol
+
+from streambls.arrays import Floats, Ints
+
+# The columns of a lesson. A NaN label means "predict only"; a classifier's label is the class's index.
+LABEL, WEIGHT, DELAY = range(3)
+
+
+class Learner(Protocol):
+    nodes_added: int
+    nodes_removed: int
+
+    @property
+    def n_nodes(self) -> int: ...
+
+    def run(self, keys: Ints, values: Floats, lessons: Floats, out: Floats) -> None:
+        """For each row in turn, write its prediction to `out`, then learn its lesson.
+
+        The arrays are valid and C-ordered; `keys` and `values` are `inputs.rows.Rows`, and may be
+        buffers that the caller reuses. Weights are positive. Class indices appear in order, within the
+        room that was made. A row of `out` takes the probabilities of the classes known before that
+        row, or a mean and a standard deviation; the rest of it is left alone.
+        """
+
+    def make_room(self, n_classes: int) -> None:
+        """Allow this many classes, which is more than before, and at first 2. Room changes no result."""
+
+    def add_enhancement_nodes(self, count: int) -> None: ...
+
+    def add_feature_nodes(self, count: int) -> None: ...
+
+    def prune_nodes(self, count: int) -> None: ...

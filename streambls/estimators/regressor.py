@@ -1,0 +1,69 @@
+"""river's regressor interface over a learner."""
+
+from typing import TYPE_CHECKING, Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from river import base
+from river.utils.dataframe import to_native_series
+
+from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
+from streambls.estimators.labels import Labels, encode_values
+from streambls.estimators.learner import LABEL
+from streambls.estimators.predictions import ValuePredictions
+from streambls.inputs.rows import from_dict
+from streambls.inputs.table import MAX_MAGNITUDE, Table
+from streambls.inputs.values import number
+from streambls.readout.intervals import HALF_WIDTH, MEAN, SD
+
+if TYPE_CHECKING:
+    from river.proba import Gaussian
+
+
+class Regressor(Estimator, base.Regressor):
+    def learn_one(self, x: dict[Any, Any], y: float, w: float = 1.0, delay: int = 0) -> None:
+        """Learn a row. For a late label, `delay` is how many rows were learned since the row was served."""
+        rows = from_dict(x)
+        if type(y) is not float or not abs(y) <= MAX_MAGNITUDE:
+            y = number(y, "the label")
+        if delay != 0:
+            check_amount(delay, "delay")
+        if w == 1.0 or check_amount(w, "weight") > 0:
+            self._learn_row(rows, y, w, delay)
+
+    def predict_one(self, x: dict[Any, Any]) -> float:
+        keys, values = from_dict(x)
+        self._learner.run(keys, values, NO_LESSON, buffers.out)
+        return buffers.out_view[MEAN]
+
+    def predict_dist_one(self, x: dict[Any, Any]) -> "Gaussian":
+        """A Gaussian whose central 90 % is tuned online to hold 90 % of the labels."""
+        from river.proba import Gaussian  # It takes a second to import, and few callers need it.
+
+        mean = self.predict_one(x)
+        return Gaussian._from_state(n=max(self.n_learned, 1), m=mean, var=buffers.out_view[SD] ** 2, ddof=0)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series of X's kind, or an array for an array."""
+        return _means(self._step_unlabelled(X), X)
+
+    def predict_then_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
+        """Predict each row from the rows before it only, then learn it. Returns what `predict_many` does."""
+        return _means(self._step_labelled(X, y, w, 0), X)
+
+    def step(self, table: Table, labels: Labels, weights: Any = 1.0, delays: Any = 0) -> ValuePredictions:
+        rows, lessons, labels = prepare(table, labels, weights, delays)
+        lessons[:, LABEL] = encode_values(labels)
+        is_new = self.n_learned == 0
+        out = self._run(rows, lessons, 2)
+        if is_new:
+            labelled = np.flatnonzero(~np.isnan(lessons[:, LABEL]))
+            out[: labelled[0] + 1 if len(labelled) else None] = np.nan
+        mean, sd = out.T.copy()
+        return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
+
+
+def _means(predictions: ValuePredictions, X: Any) -> Any:
+    """river's regressors say 0 before the first label."""
+    means = np.where(np.isnan(predictions.mean), 0.0, predictions.mean)
+    return means if isinstance(X, np.ndarray) else to_native_series(means, name=None, like=nw.from_native(X))

@@ -1,0 +1,76 @@
+"""Dataframes and arrays to a table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from river.utils.dataframe import to_numpy
+
+from streambls.arrays import Floats
+from streambls.inputs.table import Column, Table, text_code
+from streambls.inputs.times import time_features
+from streambls.inputs.values import cells
+
+
+def to_table(X: Any) -> Table:
+    """Read any narwhals dataframe, or a 2-D numpy array, whose columns are named by their positions."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise ValueError(f"X must be a dataframe or a 2-D numpy array, not {type(X).__name__}")
+    return _from_frame(frame)
+
+
+def _from_array(X: NDArray[Any]) -> Table:
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, rows and features, not the shape {X.shape}")
+    if X.dtype.kind in "biuf":
+        return Table(_numeric_columns(range(X.shape[1])), np.ascontiguousarray(X, np.float64))
+    return _joined([pair for name, values in enumerate(X.T) for pair in _read_any(str(name), values)], len(X))
+
+
+def _from_frame(frame: nw.DataFrame[Any]) -> Table:
+    schema = frame.schema
+    others = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == nw.Boolean)]
+    numeric = frame.drop(others) if others else frame
+    numbers = Table(_numeric_columns(tuple(numeric.columns)), np.ascontiguousarray(to_numpy(numeric)))
+    if not others:
+        return numbers
+    read = [pair for name in others for pair in _read_series(str(name), frame.get_column(name))]
+    return _joined([*zip(numbers.columns, numbers.values.T, strict=True), *read], len(frame))
+
+
+@lru_cache(maxsize=64)
+def _numeric_columns(names: Iterable[object]) -> tuple[Column, ...]:
+    return tuple(Column(str(name)) for name in names)
+
+
+def _read_series(name: str, series: nw.Series[Any]) -> Iterable[tuple[Column, Floats]]:
+    if series.dtype == nw.Datetime:
+        microseconds = series.dt.replace_time_zone(None).dt.timestamp("us").cast(nw.Float64).to_numpy()
+        return [(Column(f"{name}.{key}"), value) for key, value in time_features(microseconds / 1e6).items()]
+    return _read_any(name, series.to_list())
+
+
+def _read_any(name: str, values: Sequence[Any]) -> Iterable[tuple[Column, Floats]]:
+    if set(map(type, values)) == {str}:
+        return [(Column(name, True), np.fromiter(map(text_code, values), np.float64, len(values)))]
+    read: dict[Column, Floats] = defaultdict(lambda: np.full(len(values), np.nan))
+    for row, value in enumerate(values):
+        for column, cell in cells(name, value):
+            read[column][row] = cell
+    return read.items()
+
+
+def _joined(read: list[tuple[Column, Floats]], n_rows: int) -> Table:
+    values = np.empty((n_rows, len(read)))
+    for position, (_, column_values) in enumerate(read):
+        values[:, position] = column_values
+    return Table(tuple(column for column, _ in read), values)

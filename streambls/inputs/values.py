@@ -1,0 +1,50 @@
+"""What one raw value means."""
+
+import math
+import sys
+from collections.abc import Iterator
+from datetime import date, datetime, time
+
+import numpy as np
+
+from streambls.inputs.table import MAX_MAGNITUDE, Column, text_code
+from streambls.inputs.times import time_features
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+def cells(name: str, value: object) -> Iterator[tuple[Column, float]]:
+    """The cells that a value fills: none if it is missing, several if it is a time."""
+    if isinstance(value, str):
+        yield Column(name, True), text_code(value)
+    elif is_missing(value):
+        return
+    elif isinstance(value, np.datetime64):
+        yield from cells(name, value.astype("datetime64[us]").item())
+    elif isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        seconds = (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
+        for suffix, feature in time_features(np.array(seconds)).items():
+            yield Column(f"{name}.{suffix}"), float(feature)
+    else:
+        yield Column(name), number(value, f"feature {name!r}")
+
+
+def is_missing(value: object) -> bool:
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    differs = value != value
+    return differs is True or differs is np.True_
+
+
+def number(value: object, subject: str) -> float:
+    """The value as a float that is safe to learn from, or a `ValueError` about the subject."""
+    if not hasattr(value, "__float__") or isinstance(value, str | np.ndarray | np.complexfloating):
+        raise ValueError(f"{subject} has a value of the unusable type {type(value).__name__}")
+    try:
+        converted = float(value)
+    except OverflowError:
+        converted = math.inf
+    if not abs(converted) <= MAX_MAGNITUDE:
+        raise ValueError(f"{subject} is {converted}, but must be finite and within ±{MAX_MAGNITUDE:g}")
+    return converted

@@ -1,0 +1,145 @@
+"""The recursive ridge pseudoinverse, one row at a time, with forgetting that cannot blow up.
+
+a is a row of activations, each already scaled by its prior standard deviation, so the prior is P = I, W = 0.
+With the weight w of the row and the decay γ:
+
+    k = P a      s = 1/w + aᵀk      W ← γ (W + k (y − Wᵀa)ᵀ / s)      P ← γ² (P − k kᵀ / s) + (1 − γ²) I
+
+Forgetting relaxes P towards I, so no input can make it grow. With γ = 1, W = (AᵀA + I)⁻¹AᵀY.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from streambls.arrays import Floats, Ints
+from streambls.compiled import kernel
+from streambls.storage import stored
+
+LANES = 8
+_STRIP = 4
+# Adding and removing this flushes what would become a subnormal number, which is a hundred times slower.
+_FLUSH = 1e-150
+
+
+@stored("recursion")
+class Recursion(NamedTuple):
+    """Every vector, and each row of activations passed in, is padded with zeros to a multiple of `LANES`."""
+
+    # The lower triangle of P, each row running to the end of its diagonal block of LANES columns.
+    # It lacks the last update, which the next one applies in the same pass that computes k.
+    triangle: Floats
+    pending: Floats  # k / √s of the last row
+    weights: Floats  # Wᵀ: one row for each output
+    scratch: Floats
+    decay: float
+
+
+def padded(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
+def new_recursion(width: int, n_outputs: int, decay: float = 1.0) -> Recursion:
+    return from_posterior(np.eye(width), np.zeros((width, n_outputs)), decay)
+
+
+def from_posterior(P: Floats, W: Floats, decay: float = 1.0) -> Recursion:
+    """The recursion that stands at P, of shape (width, width), and W, of shape (width, outputs)."""
+    width, size = len(P), padded(len(P))
+    square = np.eye(size)
+    square[:width, :width] = P if decay == 1 else (P - (1 - decay**2) * np.eye(width)) / decay**2
+    weights = np.zeros((W.shape[1], size))
+    weights[:, :width] = W.T
+    return Recursion(
+        square.take(_layout(size)[0]), np.zeros(size), weights, np.zeros((2, size)), float(decay)
+    )
+
+
+def posterior(recursion: Recursion, width: int) -> tuple[Floats, Floats]:
+    """P and W of the first `width` activations."""
+    pending, kept = recursion.pending[:width], recursion.decay**2
+    P = recursion.triangle.take(_layout(len(recursion.pending))[1][:width, :width])
+    return kept * (P - np.outer(pending, pending)) + (1 - kept) * np.eye(width), recursion.weights[
+        :, :width
+    ].T.copy()
+
+
+def with_outputs(recursion: Recursion, n_outputs: int) -> Recursion:
+    """The same recursion with more outputs, whose targets have been zero so far."""
+    return recursion._replace(
+        weights=np.pad(recursion.weights, ((0, n_outputs - len(recursion.weights)), (0, 0)))
+    )
+
+
+@kernel
+def predict(weights: Floats, a: Floats, n_outputs: int, out: Floats) -> None:
+    for output in range(n_outputs):
+        total = 0.0
+        for j in range(weights.shape[1]):
+            total += weights[output, j] * a[j]
+        out[output] = total
+
+
+@kernel
+def update(recursion: Recursion, a: Floats, errors: Floats, n_outputs: int, weight: float) -> float:
+    """Learn a row, given y − Wᵀa and a positive weight. Returns aᵀP a as it was before the row."""
+    pending, decay, k = recursion.pending, recursion.decay, recursion.scratch[0]
+    _advance(recursion, a)
+    leverage = 0.0
+    for j in range(len(k)):
+        leverage += a[j] * k[j]
+    inverse = 1 / (1 / weight + max(leverage, 0.0))
+    root = math.sqrt(inverse)
+    for j in range(len(k)):
+        pending[j] = k[j] * root
+    for output in range(n_outputs):
+        step, weights = errors[output] * inverse, recursion.weights[output]
+        for j in range(len(k)):
+            moved = decay * (weights[j] + step * k[j])
+            weights[j] = moved if abs(moved) > _FLUSH else 0.0
+    return leverage
+
+
+@kernel
+def _advance(recursion: Recursion, a: Floats) -> None:
+    """Apply the pending update to P and compute k = P a, in one pass over four rows at a time."""
+    triangle, kept = recursion.triangle, recursion.decay**2
+    u, k, row_sums = recursion.pending, recursion.scratch[0], recursion.scratch[1]
+    for j in range(len(k)):
+        u[j] *= recursion.decay
+    start = 0
+    for i in range(0, len(k), _STRIP):
+        n = (i // LANES + 1) * LANES
+        p0, p1 = triangle[start : start + n], triangle[start + n : start + 2 * n]
+        p2, p3 = triangle[start + 2 * n : start + 3 * n], triangle[start + 3 * n : start + 4 * n]
+        u0, u1, u2, u3 = u[i], u[i + 1], u[i + 2], u[i + 3]
+        a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
+        s0 = s1 = s2 = s3 = 0.0
+        for j in range(n):
+            uj, aj = u[j], a[j]
+            q0, q1 = kept * p0[j] - u0 * uj, kept * p1[j] - u1 * uj
+            q2, q3 = kept * p2[j] - u2 * uj, kept * p3[j] - u3 * uj
+            p0[j], p1[j], p2[j], p3[j] = q0, q1, q2, q3
+            s0, s1, s2, s3 = s0 + q0 * aj, s1 + q1 * aj, s2 + q2 * aj, s3 + q3 * aj
+            k[j] += q0 * a0 + q1 * a1 + q2 * a2 + q3 * a3
+        row_sums[i], row_sums[i + 1], row_sums[i + 2], row_sums[i + 3] = s0, s1, s2, s3
+        p0[i], p1[i + 1] = p0[i] + (1 - kept), p1[i + 1] + (1 - kept)
+        p2[i + 2], p3[i + 3] = p2[i + 2] + (1 - kept), p3[i + 3] + (1 - kept)
+        # The row sums already hold the whole diagonal block.
+        for j in range(LANES):
+            k[n - LANES + j] = 0.0
+        start += _STRIP * n
+    for j in range(len(k)):
+        k[j] += row_sums[j] + (1 - kept) * a[j]
+
+
+@lru_cache(maxsize=16)
+def _layout(size: int) -> tuple[Ints, Ints]:
+    """Where each entry of the triangle is in the flat square, and each entry of the square in the triangle."""
+    rows, columns = np.indices((size, size))
+    is_stored = columns // LANES <= rows // LANES
+    position = np.cumsum(is_stored).reshape(size, size) - 1
+    in_square = np.maximum(rows, columns) * size + np.minimum(rows, columns)
+    return in_square[is_stored], np.where(columns <= rows, position, position.T)

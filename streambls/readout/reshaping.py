@@ -1,0 +1,41 @@
+"""Adding and removing nodes without retraining. P and W are those of a `Recursion` with γ = 1."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from streambls.arrays import Floats, Ints
+
+
+def widen(P: Floats, W: Floats, cross: Floats, gram: Floats, moment: Floats) -> tuple[Floats, Floats]:
+    """The block update for new nodes F, given cross = AᵀF, gram = FᵀF and moment = FᵀY.
+
+    D = P AᵀF      C = FᵀF + I − FᵀA D      V = C⁻¹ (FᵀY − FᵀA W)
+    W ← [W − D V; V]      P ← [[P + D C⁻¹ Dᵀ, −D C⁻¹], [−C⁻¹ Dᵀ, C⁻¹]]
+    """
+    identity = np.eye(len(gram))
+    D = P @ cross
+    C_inverse = cho_solve(cho_factor(gram + identity - cross.T @ D), identity)
+    V = C_inverse @ (moment - cross.T @ W)
+    side = -D @ C_inverse
+    return np.block([[P - side @ D.T, side], [side.T, C_inverse]]), np.vstack([W - D @ V, V])
+
+
+def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
+    """The fit as it would be had these nodes never existed."""
+    kept = np.delete(np.arange(len(P)), removed)
+    side = P[np.ix_(removed, kept)]
+    share = np.linalg.solve(P[np.ix_(removed, removed)], side).T
+    return P[np.ix_(kept, kept)] - share @ side, W[kept] - share @ W[removed]
+
+
+def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> Ints:
+    """Candidates to remove, picked in turn: without node j the ridge objective rises by ‖W_j‖² / P_jj."""
+    P, W = P[np.ix_(candidates, candidates)], W[candidates]
+    picked = np.zeros(count, np.int64)
+    for turn in range(count):
+        cost = np.square(W).sum(axis=1) / np.maximum(np.diag(P), 1e-300)
+        cost[picked[:turn]] = np.inf
+        j = picked[turn] = cost.argmin()
+        share = P[j] / P[j, j]
+        P, W = P - np.outer(share, P[j]), W - np.outer(share, W[j])
+    return candidates[picked]
