@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by what the caller should do next. Each message is one line and holds no secret."""
+"""What can go wrong, sorted by what the caller should do next. A message is one line, with no secret."""
 
 
 class TransportError(Exception):

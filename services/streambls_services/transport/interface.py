@@ -37,10 +37,13 @@ class Topic:
     """Effective values, inherited ones included. Empty if we may not read them."""
 
 
+ChangeKind = Literal["assigned", "revoked", "lost"]
+
+
 class OwnershipChange(NamedTuple):
     """`revoked` is an orderly move. `lost` means that the session ran out: another owner may be far ahead."""
 
-    kind: Literal["assigned", "revoked", "lost"]
+    kind: ChangeKind
     shards: frozenset[int]
 
 

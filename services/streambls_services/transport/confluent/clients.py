@@ -1,0 +1,48 @@
+"""Opening confluent-kafka's clients from our settings."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaException
+
+from streambls_services.transport.errors import Misconfigured
+from streambls_services.transport.settings import ConnectionSettings, reveal
+from streambls_services.transport.tokens import fetch_token
+from streambls_services.transport.tuning import common_properties, user_properties, without_values
+
+Client = TypeVar("Client")
+
+OWN_NAMES = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
+
+
+class ClientFactory:
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self.settings = settings
+        self._overrides = user_properties(settings)
+        # It would print every retry on stderr, and what matters reaches us as an error.
+        self._common = {**common_properties(settings), **_security(settings), "log_level": 0}
+
+    def open(self, kind: Callable[[dict[str, Any]], Client], properties: Mapping[str, Any]) -> Client:
+        renamed = {OWN_NAMES.get(name, name): value for name, value in properties.items()}
+        try:
+            return kind(self._common | renamed | self._overrides)
+        except KafkaException as error:
+            complaint = without_values(error.args[0].str(), self._overrides)
+            raise Misconfigured(f"confluent-kafka refuses its settings: {complaint}") from None
+
+
+def _security(settings: ConnectionSettings) -> dict[str, Any]:
+    tls, sasl = settings.tls, settings.sasl
+    properties = {
+        "ssl.ca.location": tls.ca_file,
+        "ssl.certificate.location": tls.certificate_file,
+        "ssl.key.location": tls.key_file,
+        "ssl.key.password": reveal(tls.key_password, tls.key_password_file),
+        "sasl.mechanism": sasl.mechanism,
+        "sasl.username": sasl.username,
+        "sasl.password": reveal(sasl.password, sasl.password_file),
+    }
+    security: dict[str, Any] = {name: str(value) for name, value in properties.items() if value is not None}
+    if sasl.mechanism == "OAUTHBEARER":
+        security["oauth_cb"] = lambda _: tuple(fetch_token(sasl, settings.request_timeout))
+    return security
