@@ -1,0 +1,1 @@
+"""What a service tells Prometheus and its supervisor."""

@@ -1,0 +1,80 @@
+"""The series that say how good the predictions were."""
+
+from collections.abc import Iterator
+
+from streambls.monitoring import class_quality, value_quality
+from streambls.monitoring.class_quality import CONFIDENCE_BINS, ClassTotals
+from streambls.monitoring.value_quality import ValueTotals
+from streambls_services.metrics.series import Sample, counter, gauge
+
+MAX_CLASSES = 50
+OTHER_CLASSES = "(other)"
+
+
+def quality_samples(totals: ClassTotals | ValueTotals) -> Iterator[Sample]:
+    yield counter("scored", "Labels compared with the prediction that was served.", totals.scored)
+    if isinstance(totals, ValueTotals):
+        yield from _errors(totals)
+    else:
+        yield from _accuracy(totals)
+        yield from _by_class(totals)
+        yield from _calibration(totals)
+        yield from _roc(totals)
+
+
+def _errors(totals: ValueTotals) -> Iterator[Sample]:
+    for index, name in enumerate(value_quality.PREDICTORS):
+        yield counter(
+            "absolute_error", "Sum of absolute errors.", totals.absolute_errors[index], predictor=name
+        )
+        yield counter("squared_error", "Sum of squared errors.", totals.squared_errors[index], predictor=name)
+        if totals.scored:
+            recent = totals.recent_mae[index]
+            yield gauge("recent_mae", "Mean absolute error of about 1,000 labels.", recent, predictor=name)
+    n_intervals, covered, width = totals.intervals
+    yield counter("intervals", "Scored predictions that had a 90 % interval.", n_intervals)
+    yield counter("intervals_covered", "Intervals that held their label.", covered)
+    yield counter("interval_width", "Sum of the widths of scored intervals.", width)
+
+
+def _accuracy(totals: ClassTotals) -> Iterator[Sample]:
+    for index, name in enumerate(class_quality.PREDICTORS):
+        yield counter("correct", "Scored predictions that were right.", totals.correct[index], predictor=name)
+        if totals.scored:
+            recent = totals.recent_accuracy[index]
+            yield gauge("recent_accuracy", "Accuracy on about the last 1,000 labels.", recent, predictor=name)
+    for name, loss in zip(("model", "frequency"), totals.log_losses, strict=True):
+        yield counter("log_loss", "Sum of log losses, in nats.", loss, predictor=name)
+
+
+def _by_class(totals: ClassTotals) -> Iterator[Sample]:
+    sums = totals.class_sums
+    named = list(zip(totals.classes[:MAX_CLASSES], sums, strict=False))
+    if len(sums) > MAX_CLASSES:
+        named.append((OTHER_CLASSES, sums[MAX_CLASSES:].sum(axis=0)))
+    for label, (actual, predicted, correct, probability) in named:
+        yield counter("class_labels", "Scored labels of the class.", actual, class_=label)
+        yield counter("class_predictions", "Scored predictions of the class.", predicted, class_=label)
+        yield counter("class_correct", "Right predictions of the class.", correct, class_=label)
+        yield counter(
+            "class_probability", "Sum of the class's scored probabilities.", probability, class_=label
+        )
+
+
+def _calibration(totals: ClassTotals) -> Iterator[Sample]:
+    for index, (scored, confidence, correct) in enumerate(totals.calibration.T):
+        band = f"{index / CONFIDENCE_BINS:.1f}-{(index + 1) / CONFIDENCE_BINS:.1f}"
+        yield counter("calibration_scored", "Scored predictions, by their confidence.", scored, band=band)
+        yield counter(
+            "calibration_confidence", "Sum of those predictions' confidence.", confidence, band=band
+        )
+        yield counter("calibration_correct", "Those predictions that were right.", correct, band=band)
+
+
+def _roc(totals: ClassTotals) -> Iterator[Sample]:
+    yield counter("roc_negatives", "Scored negatives.", totals.roc[0].sum())
+    for index, (positives, outranked) in enumerate(zip(totals.roc[1], totals.outranked, strict=True)):
+        yield counter("roc_positives", "Scored positives, by their score's bin.", positives, bin=index)
+        yield counter(
+            "roc_outranked", "Negatives below the bin, and half of those in it.", outranked, bin=index
+        )

@@ -1,0 +1,121 @@
+"""The monitors that a stream of predictions and labels is fed to."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from streambls.arrays import Bools, Floats, Ints
+from streambls.estimators.predictions import ClassPredictions, ValuePredictions
+from streambls.inputs.table import Table, text_code
+from streambls.monitoring.class_quality import ClassTotals
+from streambls.monitoring.concept import ConceptDetector
+from streambls.monitoring.events import EventWatcher
+from streambls.monitoring.history import LabelHistory
+from streambls.monitoring.leaks import LeakDetector
+from streambls.monitoring.report import DRIFT_KINDS, Drift, Report
+from streambls.monitoring.slots import NO_SLOT
+from streambls.monitoring.value_quality import ValueTotals
+from streambls.storage import stored
+
+
+class Monitor:
+    """Watches events and labels as two independent streams.
+
+    Everything follows the count of rows, so the same rows give the same figures and alarms in any
+    batches, and after being stored and loaded. Memory is bounded.
+    """
+
+    _quality: ClassTotals | ValueTotals
+
+    def __init__(self, has_classes: bool) -> None:
+        self._events = EventWatcher(has_classes)
+        self._concept = ConceptDetector()
+        self._leaks = LeakDetector(has_classes)
+        self._history = LabelHistory()
+        self._drifts = dict.fromkeys(DRIFT_KINDS, 0)
+
+    def report(self) -> Report:
+        events = self._events
+        return Report(
+            quality=self._quality.copy(),
+            drifts=self._drifts.copy(),
+            features=events.slots.names,
+            feature_shifts=events.inputs.distances.copy(),
+            feature_drifts=events.inputs.drifts.copy(),
+            missing_rates=events.presence.missing_rates(),
+            prediction_shift=float(events.predictions.distances[0]) if events.n_events else 0.0,
+            leaks=events.leaks | self._leaks.leaks,
+        )
+
+    def _watch_labels(self, table: Table, labels: Floats, losses: Floats) -> list[Drift]:
+        drifts = self._concept.observe(losses) + self._leaks.observe(table, labels)
+        return self._counted(sorted(drifts, key=lambda drift: drift.row))
+
+    def _counted(self, drifts: list[Drift]) -> list[Drift]:
+        for drift in drifts:
+            self._drifts[drift.kind] += 1
+        return drifts
+
+
+@stored("monitoring.classification")
+class ClassificationMonitor(Monitor):
+    _quality: ClassTotals
+
+    def __init__(self) -> None:
+        super().__init__(has_classes=True)
+        self._quality = ClassTotals()
+        self._numbers: dict[Hashable, int] = {}
+
+    def observe_events(self, table: Table, served: ClassPredictions, labelled: Bools) -> list[Drift]:
+        """Take every predicted event. `labelled` marks those that came with their label."""
+        # The last code is for `best` = −1: no prediction.
+        codes = np.array([*(text_code(str(label)) for label in served.classes), np.nan])
+        return self._counted(self._events.observe(table, codes[served.best], labelled))
+
+    def observe_labels(
+        self, table: Table, served: ClassPredictions, labels: Sequence[Hashable], delays: int | Ints = 0
+    ) -> list[Drift]:
+        """Take labelled rows, with features and predictions as served, `delays` labels ago."""
+        numbers = self._number(labels)
+        column_of = {label: column for column, label in enumerate(served.classes)}
+        columns = np.array([column_of.get(label, NO_SLOT) for label in self._numbers], np.int64)
+        previous = self._history.previous(numbers, delays)
+        losses = self._quality.add(numbers, previous, served.probabilities, served.best, columns)
+        return self._watch_labels(table, numbers, losses)
+
+    def _number(self, labels: Sequence[Hashable]) -> Floats:
+        if new := tuple(label for label in dict.fromkeys(labels) if label not in self._numbers):
+            self._numbers.update({label: number for number, label in enumerate(new, len(self._numbers))})
+            self._quality.add_classes(new)
+        return np.fromiter(map(self._numbers.__getitem__, labels), np.float64, len(labels))
+
+
+@stored("monitoring.regression")
+class RegressionMonitor(Monitor):
+    _quality: ValueTotals
+
+    def __init__(self) -> None:
+        super().__init__(has_classes=False)
+        self._quality = ValueTotals.zero()
+
+    def observe_events(self, table: Table, served: ValuePredictions, labelled: Bools) -> list[Drift]:
+        """Take every predicted event. `labelled` marks those that came with their label."""
+        return self._counted(self._events.observe(table, np.ascontiguousarray(served.mean), labelled))
+
+    def observe_labels(
+        self,
+        table: Table,
+        served: ValuePredictions,
+        labels: Sequence[float] | Floats,
+        delays: int | Ints = 0,
+        previous: Floats | None = None,
+    ) -> list[Drift]:
+        """Take labelled rows, with features and predictions as served, `delays` labels ago.
+
+        Where the rows belong to several series, `previous` gives the last value of each row's own.
+        """
+        values = np.ascontiguousarray(labels, np.float64)
+        if previous is None:
+            previous = self._history.previous(values, delays)
+        losses = self._quality.add(values, served.mean, served.low, served.high, previous)
+        return self._watch_labels(table, values, losses)
