@@ -1,8 +1,10 @@
 """The settings that decide what a shard makes of its records."""
 
+import json
+from contextlib import suppress
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 FieldType = Literal["number", "text", "time"]
 
@@ -28,6 +30,14 @@ class ShardSettings(BaseModel):
     deadline_label: bool | int | float | str | None = Field(
         None, description="Label of an event that got none within the label window."
     )
+
+    @field_validator("deadline_label", mode="before")
+    @classmethod
+    def _read_as_json(cls, value: object) -> object:
+        """Flags and variables give the word "false" where records have the boolean."""
+        with suppress(ValueError):
+            return json.loads(value) if isinstance(value, str) else value
+        return value
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:

@@ -1,0 +1,87 @@
+"""What one batch did to the waiting rows. Journalled, so that any store can follow without joining again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streambls.arrays import Floats, Ints
+from streambls.inputs.table import Table
+from streambls.storage import stored
+
+
+@stored("service.cursor")
+@dataclass
+class Cursor:
+    """Where the join stands. Events are numbered as they come, and times are in milliseconds."""
+
+    clock: int = 0
+    next_number: int = 0
+    oldest_number: int = 0  # of the rows that wait; next_number if none does
+    oldest_time: int = 0
+    n_waiting: int = 0
+    spent: int = 0  # of the allowance for rows that fall due at once
+    round_labels: int = 0
+    round_log_ages: float = 0.0
+    round_start: int = 0
+    round_latest: int = 0
+    round_hold: float = 0.0
+    release_below: int = 0  # held rows with a lower number belong to a round that has ended
+
+
+@stored("service.served-rows")
+@dataclass(frozen=True)
+class ServedRows:
+    """Events with what was served for them."""
+
+    table: Table
+    served: Floats
+    versions: Ints
+    keys: Sequence[bytes | None]  # may be empty
+
+    def take(self, places: Ints) -> "ServedRows":
+        return ServedRows(
+            replace(self.table, values=self.table.values[places]),
+            self.served[places],
+            self.versions[places],
+            [self.keys[place] for place in places.tolist()] if self.keys else [],
+        )
+
+
+@stored("service.waiting-changes")
+@dataclass(frozen=True)
+class Changes:
+    cursor: Cursor
+    # Events, by which labels are found from now on.
+    ids: list[str]
+    numbers: Ints
+    times: Ints
+    # Those of them that start to wait: their places above, and their places in `rows`.
+    waiting: Ints
+    places: Ints
+    rows: ServedRows
+    # Labels that are held to be learned in order, by their row's number.
+    held: dict[int, float] = field(default_factory=dict)
+    closed: list[int] = field(default_factory=list)
+    # Labels that came before their event, with their time; None once they are used or too old.
+    early: dict[str, tuple[float, int] | None] = field(default_factory=dict)
+
+
+def stack(parts: Sequence[tuple[Ints, ServedRows]], n_rows: int) -> ServedRows:
+    """Puts each part at its places. Parts may differ in their columns, and in the width of what was served."""
+    columns = tuple(dict.fromkeys(column for _, part in parts for column in part.table.columns))
+    column_places = {column: place for place, column in enumerate(columns)}
+    values = np.full((n_rows, len(columns)), np.nan)
+    served = np.full((n_rows, max((part.served.shape[1] for _, part in parts), default=0)), np.nan)
+    versions = np.zeros(n_rows, np.int64)
+    keys = np.full(n_rows if any(part.keys for _, part in parts) else 0, None, object)
+    for places, part in parts:
+        if part.table.columns == columns:
+            values[places] = part.table.values
+        else:
+            values[np.ix_(places, [column_places[column] for column in part.table.columns])] = part.table.values
+        served[places, : part.served.shape[1]] = part.served
+        versions[places] = part.versions
+        if part.keys:
+            keys[places] = np.array(part.keys, object)
+    return ServedRows(Table(columns, values), served, versions, keys.tolist())

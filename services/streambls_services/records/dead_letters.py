@@ -1,0 +1,80 @@
+"""Records that could not be used, with their bytes, their position and the reason."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from streambls_services.records.raw import Messages, RawBatch
+
+# Key and value together. In base64, a record of this size still fits a broker's default limit.
+MAX_RECORD_BYTES = 512 * 1024
+_TRUNCATED_BYTES = 16 * 1024
+# An escape makes six bytes of one, so only a short record is sure to fit as text.
+_MAX_TEXT_BYTES = MAX_RECORD_BYTES // 6
+
+
+class Rejection(NamedTuple):
+    cause: str  # one of a few fixed words, fit to label a metric
+    reason: str
+
+
+# By the record's place in its batch.
+Rejections = dict[int, Rejection]
+
+
+class DeadLetter(msgspec.Struct, omit_defaults=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    cause: str
+    reason: str
+    key: str | None = None
+    key_base64: bytes | None = None
+    value: str | None = None
+    value_base64: bytes | None = None
+    truncated: bool = False
+
+
+def encode_dead_letters(batch: RawBatch, rejections: Rejections, label_topic: str | None) -> Messages:
+    letters = Messages()
+    for row, (cause, reason) in sorted(rejections.items()):
+        key, value = batch.keys[row], batch.values[row] or b""
+        truncated = len(key or b"") + len(value) > MAX_RECORD_BYTES
+        if truncated:
+            key, value = key and key[:_TRUNCATED_BYTES], value[:_TRUNCATED_BYTES]
+        letter = DeadLetter(
+            label_topic if label_topic and batch.is_label[row] else batch.event_topic,
+            int(batch.partitions[row]),
+            int(batch.offsets[row]),
+            int(batch.timestamps[row]),
+            cause,
+            reason,
+            *_text_or_bytes(key),
+            *_text_or_bytes(value),
+            truncated=truncated,
+        )
+        letters.keys.append(key if len(key or b"") <= _TRUNCATED_BYTES else None)
+        letters.values.append(msgspec.json.encode(letter))
+    return letters
+
+
+def original(dead_letter: bytes) -> tuple[str, bytes | None, bytes]:
+    """The topic, key and value with which to send a dead letter's record again."""
+    letter = msgspec.json.decode(dead_letter, type=DeadLetter)
+    if letter.truncated:
+        raise ValueError(
+            f"the dead letter holds only the start of the record at offset {letter.offset} "
+            f"of {letter.topic}, partition {letter.partition}"
+        )
+    key = letter.key_base64 if letter.key is None else letter.key.encode()
+    return letter.topic, key, letter.value_base64 or (letter.value or "").encode()
+
+
+def _text_or_bytes(data: bytes | None) -> tuple[str | None, bytes | None]:
+    if data is None or len(data) > _MAX_TEXT_BYTES:
+        return None, data
+    try:
+        return data.decode(), None
+    except UnicodeDecodeError:
+        return None, data

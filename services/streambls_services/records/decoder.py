@@ -1,0 +1,158 @@
+"""Raw records to a columnar batch."""
+
+import reprlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, repeat
+from typing import Any
+
+import numpy as np
+
+from streambls.arrays import Bools, Floats, Ints
+from streambls.inputs.table import Table
+from streambls_services.records.codec import Codec
+from streambls_services.records.dead_letters import MAX_RECORD_BYTES, Rejection, Rejections
+from streambls_services.records.fields import FieldReader
+from streambls_services.records.flatten import MAX_DEPTH, Leaf, Selection, flatten
+from streambls_services.records.raw import RawBatch
+from streambls_services.records.scalars import as_text
+from streambls_services.shard.settings import FieldType, ShardSettings
+
+MAX_ID_LENGTH = 512
+
+# The field's name, its values and the batch's rejections, to one number for each label.
+LabelReader = Callable[[str, Leaf, Rejections], Floats]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Usable events and labels, in order. The table has a row for each event; the rest, for each record."""
+
+    is_event: Bools
+    times: Ints
+    ids: Sequence[Any]
+    keys: Sequence[bytes | None]
+    labels: Floats  # NaN where there is none
+    table: Table
+
+    def select(self, kept: Bools) -> "Batch":
+        if kept.all():
+            return self
+        return Batch(
+            self.is_event[kept],
+            self.times[kept],
+            list(compress(self.ids, kept.tolist())),
+            list(compress(self.keys, kept.tolist())),
+            self.labels[kept],
+            replace(self.table, values=self.table.values[kept[self.is_event]]),
+        )
+
+
+@dataclass(frozen=True)
+class Decoded:
+    batch: Batch
+    sources: Ints  # each record's place in the raw batch
+    rejections: Rejections
+    tombstones: list[int]
+    new_types: dict[str, FieldType]
+
+    def without(self, refused: Rejections) -> "Decoded":
+        """Rejects more records, given by their places in `batch`."""
+        if not refused:
+            return self
+        kept = np.ones(len(self.sources), bool)
+        kept[list(refused)] = False
+        rejections = self.rejections | {int(self.sources[row]): why for row, why in refused.items()}
+        return replace(self, batch=self.batch.select(kept), sources=self.sources[kept], rejections=rejections)
+
+
+class Decoder:
+    def __init__(self, settings: ShardSettings, codec: Codec) -> None:
+        self._settings = settings
+        self._codec = codec
+        self._selection = Selection(settings.include, settings.ignore)
+
+    def decode(self, raw: RawBatch, types: dict[str, FieldType], read_labels: LabelReader) -> Decoded:
+        rejections: Rejections = {}
+        objects, tombstones = self._parse(raw, rejections)
+        ids = self._ids(raw, objects, rejections)
+        given_labels = _pop(objects, self._settings.label_field)
+        skipped = [*rejections, *tombstones]
+
+        is_event = ~raw.is_label
+        is_event[skipped] = False
+        events = np.flatnonzero(is_event)
+        bad_events: Rejections = {}
+        reader = FieldReader(types, self._settings.field_types, bad_events)
+        leaves = flatten(list(compress(objects, is_event.tolist())), self._selection, bad_events)
+        table = reader.table(leaves, len(events))
+        rejections.update((int(events[row]), rejection) for row, rejection in bad_events.items())
+
+        # A record that is rejected for its features must not bring a new class.
+        for row in rejections:
+            given_labels[row] = None
+        name = self._settings.label_field
+        labels = read_labels(name, Leaf.of(np.arange(len(raw)), given_labels), rejections)
+        for row in np.flatnonzero(raw.is_label & np.isnan(labels)).tolist():
+            rejections.setdefault(row, Rejection("label", f"the label record has no field {name!r}"))
+
+        kept = np.ones(len(raw), bool)
+        kept[[*rejections, *tombstones]] = False
+        for row in tombstones:
+            rejections.pop(row, None)
+        batch = Batch(is_event, raw.timestamps, ids, raw.keys, labels, table).select(kept)
+        return Decoded(batch, np.flatnonzero(kept), rejections, tombstones, reader.new_types)
+
+    def _parse(self, raw: RawBatch, rejections: Rejections) -> tuple[list[dict[str, Any]], list[int]]:
+        """An object for each record, empty if it is of no use, and the places of the tombstones."""
+        objects: list[dict[str, Any]] = []
+        tombstones = []
+        decode = self._codec.decode
+        for key, value in zip(raw.keys, raw.values, strict=True):
+            if value is None:
+                tombstones.append(len(objects))
+            elif (len(key) + len(value) if key else len(value)) > MAX_RECORD_BYTES:
+                rejections[len(objects)] = Rejection("limit", f"the record is over {MAX_RECORD_BYTES:,} bytes")
+            else:
+                try:
+                    item = decode(value)
+                    if type(item) is dict:
+                        objects.append(item)
+                        continue
+                    rejection = Rejection("malformed", f"the record is not an object: {reprlib.repr(item)}")
+                except ValueError as error:
+                    rejection = Rejection("malformed", str(error)[:500])
+                except RecursionError:
+                    rejection = Rejection("limit", f"the record is nested more than {MAX_DEPTH} deep")
+                rejections[len(objects)] = rejection
+            objects.append({})
+        return objects, tombstones
+
+    def _ids(self, raw: RawBatch, objects: list[dict[str, Any]], rejections: Rejections) -> list[Any]:
+        settings = self._settings
+        ids, home = _pop(objects, settings.id_field), f"field {settings.id_field!r}"
+        if settings.id_from_key:
+            ids, home = [key.decode(errors="backslashreplace") if key else None for key in raw.keys], "the key"
+        if set(map(type, ids)) == {str} and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH:
+            return ids
+        for row, (id_, partition, offset) in enumerate(
+            zip(ids, raw.partitions.tolist(), raw.offsets.tolist(), strict=True)
+        ):
+            if id_ is None or id_ == "":
+                ids[row] = f"{partition}:{offset}"
+                if settings.label_topic:
+                    rejections.setdefault(row, Rejection("id", f"the record has no id in {home}"))
+            elif isinstance(id_, dict | list) or len(as_text(id_)) > MAX_ID_LENGTH:
+                reason = f"{home} must be a string or a number of at most {MAX_ID_LENGTH} characters"
+                rejections.setdefault(row, Rejection("id", reason))
+        return ids
+
+
+def _pop(objects: list[dict[str, Any]], name: str) -> list[Any]:
+    """Takes a reserved field out of each object. A dotted name reaches into nested ones."""
+    values: list[Any] = list(map(dict.pop, objects, repeat(name), repeat(None)))
+    head, _, rest = name.partition(".")
+    if not rest:
+        return values
+    inner = _pop([child if type(child := item.get(head)) is dict else {} for item in objects], rest)
+    return [nested if value is None else value for value, nested in zip(values, inner, strict=True)]

@@ -1,0 +1,50 @@
+"""The records of the output topic."""
+
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streambls.arrays import Ints
+from streambls_services.records.raw import RawBatch
+
+
+class Source(msgspec.Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+
+
+class ClassPrediction(msgspec.Struct, gc=False):
+    id: Any
+    prediction: Any
+    probabilities: dict[str, float]
+    model_version: int
+    model_epoch: int
+    source: Source
+
+
+class ValuePrediction(msgspec.Struct, gc=False):
+    id: Any
+    prediction: Any
+    interval: Any
+    model_version: int
+    model_epoch: int
+    source: Source
+
+
+class Answers(NamedTuple):
+    """The two fields that depend on the task, for each event."""
+
+    record: type[ClassPrediction] | type[ValuePrediction]
+    predictions: Iterable[Any]
+    details: Iterable[Any]
+
+
+def prediction_records(
+    raw: RawBatch, sources: Ints, ids: Sequence[Any], answers: Answers, versions: Ints, epoch: int
+) -> list[msgspec.Struct]:
+    places = map(Source, repeat(raw.event_topic), raw.partitions[sources].tolist(), raw.offsets[sources].tolist())
+    fields = (ids, answers.predictions, answers.details, versions.tolist(), repeat(epoch), places)
+    return list(map(answers.record, *fields))

@@ -1,0 +1,83 @@
+"""Classification. A served row is the place of the predicted class, then each class's probability."""
+
+from copy import deepcopy
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from river.base import Classifier
+
+from streambls.arrays import Floats
+from streambls.estimators.predictions import ClassPredictions
+from streambls.monitoring import ClassificationMonitor, Drift
+from streambls.storage import stored
+from streambls_services.records.predictions import Answers, ClassPrediction
+from streambls_services.records.scalars import as_text
+from streambls_services.tasks.base import Rows, Task
+from streambls_services.tasks.labels import Class, ClassLabels
+
+
+@stored("service.classification")
+class Classification(Task):
+    name = "classification"
+    monitor: ClassificationMonitor
+    labels: ClassLabels
+
+    def __init__(self, model: Any) -> None:
+        self.monitor = ClassificationMonitor()
+        self.labels = ClassLabels()
+        self.replace_model(model)
+
+    def check_model(self, model: Any) -> None:
+        if not isinstance(model, Classifier) or not hasattr(model, "step"):
+            raise ValueError(f"the task is classification, which a {type(model).__name__} cannot do")
+        classes = model.classes  # type: ignore[attr-defined]
+        labels = deepcopy(self.labels)
+        try:
+            labels.add(classes)
+        except ValueError as error:
+            raise ValueError(f"the model's classes cannot be served: the label {error}") from None
+        if len(set(labels.places(classes))) < len(classes):
+            raise ValueError('the model has classes that are one class in records, such as 1 and "1"')
+
+    def replace_model(self, model: Any) -> None:
+        super().replace_model(model)
+        self.labels.add(model.classes)
+
+    def step(self, rows: Rows) -> Floats:
+        predicted = self.model.step(rows.table, self._classes(rows.labels), delays=rows.delays)
+        places = np.array(self.labels.places(predicted.classes), np.int64)
+        is_known = np.arange(len(places)) < predicted.known[:, None]
+        served = np.full((len(rows.table), 1 + len(self.labels.classes)), np.nan)
+        served[:, 0] = np.append(places, np.nan)[predicted.best]
+        served[:, 1 + places] = np.where(is_known, predicted.probabilities, np.nan)
+        return served
+
+    def observe(self, rows: Rows, served: Floats) -> list[Drift]:
+        events, labelled = rows.is_event, ~np.isnan(rows.labels)
+        drifts = []
+        if events.any():
+            drifts += self.monitor.observe_events(rows.part(events), self._read(served[events]), labelled[events])
+        if labelled.any():
+            labels, as_served = self._classes(rows.labels[labelled]), self._read(served[labelled])
+            drifts += self.monitor.observe_labels(rows.part(labelled), as_served, labels, rows.delays[labelled])
+        return drifts
+
+    def answers(self, served: Floats) -> Answers:
+        names = [as_text(value) for value in self.labels.classes]
+        order = sorted(range(len(names)), key=names.__getitem__)
+        probabilities = served[:, 1:][:, order]
+        details = list(map(dict, map(zip, repeat(sorted(names)), probabilities.tolist())))
+        for row in np.flatnonzero(np.isnan(probabilities).any(axis=1)).tolist():
+            details[row] = {name: share for name, share in details[row].items() if share == share}
+        return Answers(ClassPrediction, self._classes(served[:, 0]), details)
+
+    def _classes(self, places: Floats) -> list[Class | None]:
+        classes = np.array([*self.labels.classes, None], object)
+        return list(classes[np.where(np.isnan(places), -1, places).astype(np.int64)].tolist())
+
+    def _read(self, served: Floats) -> ClassPredictions:
+        is_known = ~np.isnan(served[:, 1:])
+        best = np.where(np.isnan(served[:, 0]), -1, served[:, 0]).astype(np.int64)
+        probabilities = np.where(is_known, served[:, 1:], 0.0)
+        return ClassPredictions(list(self.labels.classes), probabilities, best, is_known.sum(axis=1))
