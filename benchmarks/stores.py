@@ -32,7 +32,9 @@ class Sqlite:
             self.db.executemany("INSERT OR REPLACE INTO ids VALUES (?, ?)", pairs)
 
     def read(self, keys):
-        return self.db.execute(f"SELECT * FROM ids WHERE id IN ({','.join('?' * len(keys))})", keys).fetchall()
+        return self.db.execute(
+            f"SELECT * FROM ids WHERE id IN ({','.join('?' * len(keys))})", keys
+        ).fetchall()
 
 
 class Lmdb:

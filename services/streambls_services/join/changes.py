@@ -79,7 +79,9 @@ def stack(parts: Sequence[tuple[Ints, ServedRows]], n_rows: int) -> ServedRows:
         if part.table.columns == columns:
             values[places] = part.table.values
         else:
-            values[np.ix_(places, [column_places[column] for column in part.table.columns])] = part.table.values
+            values[np.ix_(places, [column_places[column] for column in part.table.columns])] = (
+                part.table.values
+            )
         served[places, : part.served.shape[1]] = part.served
         versions[places] = part.versions
         if part.keys:

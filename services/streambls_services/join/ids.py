@@ -27,7 +27,9 @@ class IdIndex:
         for generation in reversed(self._generations):
             prefix = _prefix(b"i", generation)
             events = self._disk.read([prefix + id_.encode() for id_ in missing])
-            found.update((id_, _EVENT.unpack(event)) for id_, event in zip(missing, events, strict=True) if event)
+            found.update(
+                (id_, _EVENT.unpack(event)) for id_, event in zip(missing, events, strict=True) if event
+            )
             missing = [id_ for id_ in missing if id_ not in found]
         return found
 

@@ -173,7 +173,10 @@ class Join:
         early, rules = self._store.early, self._rules
         while early:
             id_, oldest = next(iter(early.items()))
-            if oldest.time >= self._cursor.clock - rules.window and len(early) * rules.n_shards <= MAX_EARLY_LABELS:
+            if (
+                oldest.time >= self._cursor.clock - rules.window
+                and len(early) * rules.n_shards <= MAX_EARLY_LABELS
+            ):
                 return
             self._remove_early_label(id_)
             # Among several shards, a label without an event is most likely another shard's.
@@ -265,4 +268,6 @@ class Join:
         origins[fresh] = np.array(self._event_places, np.int64)[events]
         times[fresh], times[earlier] = batch.times[batch.is_event][events], [row.time for row in rows]
         is_event = origins == np.arange(len(numbers))
-        return JoinedPlan(stacked.table, is_event, np.array(self._labels), times, stacked.keys, origins, stacked)
+        return JoinedPlan(
+            stacked.table, is_event, np.array(self._labels), times, stacked.keys, origins, stacked
+        )

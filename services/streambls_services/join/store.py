@@ -72,7 +72,9 @@ class WaitingStore:
         self.ids = IdIndex(self._disk, self._head.generations)
         self.held = {_number(key): _decode(value, type=float) for key, value in self._disk.scan(_HELD)}
         self._queue: list[int] | None = None
-        early = [(key[1:].decode(), _decode(value, type=EarlyLabel)) for key, value in self._disk.scan(_EARLY)]
+        early = [
+            (key[1:].decode(), _decode(value, type=EarlyLabel)) for key, value in self._disk.scan(_EARLY)
+        ]
         self.early = OrderedDict(sorted(early, key=lambda pair: (pair[1].position, pair[1].time)))
 
     def __len__(self) -> int:
@@ -121,7 +123,9 @@ class WaitingStore:
         for layout, members in zip(layouts, by_layout.values(), strict=True):
             columns, width = _decode(layout or b"", type=_Layout)
             alike = [rows[member] for member in members]
-            numbers = np.frombuffer(b"".join([row.numbers for row in alike])).reshape(-1, len(columns) + width)
+            numbers = np.frombuffer(b"".join([row.numbers for row in alike])).reshape(
+                -1, len(columns) + width
+            )
             table, served = Table(columns, numbers[:, : len(columns)]), numbers[:, len(columns) :]
             versions = np.array([row.version for row in alike], np.int64)
             parts.append((places[members], ServedRows(table, served, versions, [row.key for row in alike])))
@@ -161,7 +165,10 @@ class WaitingStore:
             edit.written.append((_key(_LAYOUT, head.layout_number), _encode(layout)))
         numbers = np.hstack((rows.table.values, rows.served))
         edit.written += [
-            (_key(_ROW, number), _encode(Row(id_, time, head.position, version, key, head.layout_number, data)))
+            (
+                _key(_ROW, number),
+                _encode(Row(id_, time, head.position, version, key, head.layout_number, data)),
+            )
             for number, id_, time, version, key, data in zip(
                 changes.numbers[changes.waiting].tolist(),
                 [changes.ids[event] for event in changes.waiting.tolist()],

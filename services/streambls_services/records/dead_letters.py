@@ -59,8 +59,8 @@ def encode_dead_letters(batch: RawBatch, rejections: Rejections, label_topic: st
     return letters
 
 
-def original(dead_letter: bytes) -> tuple[str, bytes | None, bytes]:
-    """The topic, key and value with which to send a dead letter's record again."""
+def original(dead_letter: bytes) -> tuple[str, int, bytes | None, bytes]:
+    """The topic, partition, key and value with which to send a dead letter's record again."""
     letter = msgspec.json.decode(dead_letter, type=DeadLetter)
     if letter.truncated:
         raise ValueError(
@@ -68,7 +68,7 @@ def original(dead_letter: bytes) -> tuple[str, bytes | None, bytes]:
             f"of {letter.topic}, partition {letter.partition}"
         )
     key = letter.key_base64 if letter.key is None else letter.key.encode()
-    return letter.topic, key, letter.value_base64 or (letter.value or "").encode()
+    return letter.topic, letter.partition, key, letter.value_base64 or (letter.value or "").encode()
 
 
 def _text_or_bytes(data: bytes | None) -> tuple[str | None, bytes | None]:

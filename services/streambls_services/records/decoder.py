@@ -112,7 +112,9 @@ class Decoder:
             if value is None:
                 tombstones.append(len(objects))
             elif (len(key) + len(value) if key else len(value)) > MAX_RECORD_BYTES:
-                rejections[len(objects)] = Rejection("limit", f"the record is over {MAX_RECORD_BYTES:,} bytes")
+                rejections[len(objects)] = Rejection(
+                    "limit", f"the record is over {MAX_RECORD_BYTES:,} bytes"
+                )
             else:
                 try:
                     item = decode(value)
@@ -132,7 +134,10 @@ class Decoder:
         settings = self._settings
         ids, home = _pop(objects, settings.id_field), f"field {settings.id_field!r}"
         if settings.id_from_key:
-            ids, home = [key.decode(errors="backslashreplace") if key else None for key in raw.keys], "the key"
+            ids, home = (
+                [key.decode(errors="backslashreplace") if key else None for key in raw.keys],
+                "the key",
+            )
         if set(map(type, ids)) == {str} and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH:
             return ids
         for row, (id_, partition, offset) in enumerate(

@@ -86,7 +86,9 @@ class FieldReader:
                 shared = f"(other {int(text_code(name)) % SHARED_COLUMNS})"
                 yield from self._by_value(name, shared, told, lambda value: type_of(value) == "number")
 
-    def _by_value(self, name: str, column: str, leaf: Leaf, is_number: Callable[[Any], bool]) -> Iterator[_Cells]:
+    def _by_value(
+        self, name: str, column: str, leaf: Leaf, is_number: Callable[[Any], bool]
+    ) -> Iterator[_Cells]:
         numbers = leaf.take([place for place, value in enumerate(leaf.values) if is_number(value)])
         words = leaf.take([place for place, value in enumerate(leaf.values) if not is_number(value)])
         if numbers.values:

@@ -51,7 +51,9 @@ class Selection(NamedTuple):
         )
 
 
-def flatten(objects: Sequence[dict[str, Any]], selection: Selection, rejections: Rejections) -> dict[str, Leaf]:
+def flatten(
+    objects: Sequence[dict[str, Any]], selection: Selection, rejections: Rejections
+) -> dict[str, Leaf]:
     leaves: dict[str, Leaf] = {}
     sizes = np.zeros(len(objects), np.int64)
 
@@ -66,7 +68,9 @@ def flatten(objects: Sequence[dict[str, Any]], selection: Selection, rejections:
         too_large = sizes > MAX_VALUES
         if too_large.any():
             reject(np.flatnonzero(too_large), f"the record has more than {MAX_VALUES:,} values")
-            level = [(name, leaf.take(np.flatnonzero(~too_large[leaf.rows]).tolist())) for name, leaf in level]
+            level = [
+                (name, leaf.take(np.flatnonzero(~too_large[leaf.rows]).tolist())) for name, leaf in level
+            ]
         parents, level = level, []
         for name, child in chain.from_iterable(_children(*parent) for parent in parents):
             if selection.ignores(name):

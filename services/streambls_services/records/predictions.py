@@ -45,6 +45,8 @@ class Answers(NamedTuple):
 def prediction_records(
     raw: RawBatch, sources: Ints, ids: Sequence[Any], answers: Answers, versions: Ints, epoch: int
 ) -> list[msgspec.Struct]:
-    places = map(Source, repeat(raw.event_topic), raw.partitions[sources].tolist(), raw.offsets[sources].tolist())
+    places = map(
+        Source, repeat(raw.event_topic), raw.partitions[sources].tolist(), raw.offsets[sources].tolist()
+    )
     fields = (ids, answers.predictions, answers.details, versions.tolist(), repeat(epoch), places)
     return list(map(answers.record, *fields))

@@ -135,7 +135,7 @@ class Shard:
 
     def _note(self, entry: Entry) -> list[Drift]:
         self.state.field_types.update(entry.new_types)
-        self.state.counts.add(entry.counts)
+        self.state.add_counts(entry.counts)
         return self.state.task.observe(entry.rows, entry.served)
 
     def _deadline_label(self, labels: Labels) -> float:

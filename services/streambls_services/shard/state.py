@@ -33,9 +33,19 @@ class ShardState:
         return state
 
     def adopt_field_types(self) -> None:
-        """A trained model decides how its features are read: a code that it knows as text stays text."""
-        for column in sorted(getattr(self.task.model, "columns", ())):
-            self.field_types[column.name] = "text" if column.is_text else "number"
+        """A model that `evaluate` saved says how its fields were read, so that a code stays text."""
+        self.field_types.update(getattr(self.task.model, "field_types", {}))
+
+    def add_counts(self, more: Counts) -> None:
+        counts = self.counts
+        counts.events += more.events
+        counts.learned += more.learned
+        counts.tombstones += more.tombstones
+        counts.expired_rows += more.expired_rows
+        counts.labels.update(more.labels)
+        counts.dead_letters.update(more.dead_letters)
+        counts.label_age.counts = counts.label_age.counts + more.label_age.counts
+        counts.label_age.total += more.label_age.total
 
 
 @stored("service.entry")

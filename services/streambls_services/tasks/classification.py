@@ -57,10 +57,14 @@ class Classification(Task):
         events, labelled = rows.is_event, ~np.isnan(rows.labels)
         drifts = []
         if events.any():
-            drifts += self.monitor.observe_events(rows.part(events), self._read(served[events]), labelled[events])
+            drifts += self.monitor.observe_events(
+                rows.part(events), self._read(served[events]), labelled[events]
+            )
         if labelled.any():
             labels, as_served = self._classes(rows.labels[labelled]), self._read(served[labelled])
-            drifts += self.monitor.observe_labels(rows.part(labelled), as_served, labels, rows.delays[labelled])
+            drifts += self.monitor.observe_labels(
+                rows.part(labelled), as_served, labels, rows.delays[labelled]
+            )
         return drifts
 
     def answers(self, served: Floats) -> Answers:

@@ -80,7 +80,9 @@ class ClassLabels(Labels):
         identity = _identity(value)
         if identity not in self._places:
             if len(self.classes) == MAX_CLASSES:
-                raise ValueError(f"has more than {MAX_CLASSES:,} classes; for numbers, use the regression task")
+                raise ValueError(
+                    f"has more than {MAX_CLASSES:,} classes; for numbers, use the regression task"
+                )
             self._places[identity] = len(self.classes)
             self.classes.append(value)
         return self._places[identity]

@@ -39,7 +39,9 @@ class Regression(Task):
             drifts += self.monitor.observe_events(rows.part(events), _read(served[events]), labelled[events])
         if labelled.any():
             labels, as_served = rows.labels[labelled], _read(served[labelled])
-            drifts += self.monitor.observe_labels(rows.part(labelled), as_served, labels, rows.delays[labelled])
+            drifts += self.monitor.observe_labels(
+                rows.part(labelled), as_served, labels, rows.delays[labelled]
+            )
         return drifts
 
     def answers(self, served: Floats) -> Answers:

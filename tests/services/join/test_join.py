@@ -1,0 +1,219 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from streambls import storage
+from streambls_services.join import ids, join
+from streambls_services.join.store import WaitingStore
+from tests.services.shard.driver import Driver, Record, event, label, raw_batch
+
+HOUR = 3_600_000
+
+
+@pytest.fixture
+def driver(tmp_path):
+    drivers = []
+
+    def start(**settings):
+        drivers.append(Driver(folder=tmp_path / str(len(drivers)), **settings))
+        return drivers[-1]
+
+    yield start
+    for each in drivers:
+        each.store.close()
+
+
+def learned(driver):
+    return [(row["x"], y) for row, y, _ in driver.model.learned]
+
+
+def messy_stream(seed, n=400):
+    """Labels that are early, late, repeated or absent, over ids that recur and fields that come and go."""
+    random = np.random.default_rng(seed)
+    records = []
+    for row in range(n):
+        id_, time = str(random.integers(3 * n)), 10_000 + 1000 * row
+        fields = {"x": row, f"f{random.integers(3)}": 1.5, "city": f"c{row % 4}"}
+        records.append(event(id_, time, **fields, **({"label": -1} if random.random() < 0.1 else {})))
+        for _ in range(random.choice([0, 1, 1, 1, 2])):
+            records.append(label(id_, row, time + int(random.integers(-5000, 80_000))))
+    return sorted(records, key=lambda record: record.time)
+
+
+def plain_join(records, window, deadline_label):
+    """Which label each row should be learned with, by the rules and with no regard to order."""
+    newest, early, labels = {}, {}, {}
+    for value, time, is_label, *_ in records:
+        id_ = value["id"]
+        held = early.pop(id_, None)
+        held = held if held and time - held[1] <= window else None
+        if not is_label:
+            newest[id_] = (value["x"], time)
+            labels[value["x"]] = value.get("label", held[0] if held else None)
+        elif id_ not in newest:
+            early[id_] = held or (value["label"], time)
+        elif time - newest[id_][1] <= window and labels[newest[id_][0]] is None:
+            labels[newest[id_][0]] = value["label"]
+    labels = {x: deadline_label if y is None else y for x, y in labels.items()}
+    return sorted((x, y) for x, y in labels.items() if y is not None)
+
+
+@pytest.mark.parametrize("deadline_label", [None, -2])
+@pytest.mark.parametrize("seed", range(2))
+def test_each_label_is_learned_once_whatever_the_batch_size(driver, seed, deadline_label):
+    records = messy_stream(seed)
+    runs = [
+        driver(label_window=60, deadline_label=deadline_label).feed(records, size).idle_until(HOUR)
+        for size in (1, 7, 10_000)
+    ]
+    assert sorted(learned(runs[0])) == plain_join(records, 60_000, deadline_label)
+    for run in runs:
+        assert run.model.learned == runs[0].model.learned
+        assert run.predictions == runs[0].predictions
+        assert run.outcomes == runs[0].outcomes
+        assert len(run.store) == len(run.store.held) == len(run.store.early) == 0
+        assert not list(run.store.rows_from(0))
+
+
+@pytest.mark.parametrize("deadline_label", [None, -2])
+@pytest.mark.parametrize("disk", ["kept", "stale", "empty", "damaged", "exported"])
+def test_recovery_continues_as_an_undisturbed_run(driver, tmp_path, disk, deadline_label):
+    records = messy_stream(5)
+    # Ids that are over and done with are not rebuilt, so they must not recur here.
+    seen = set()
+    records = [r for r in records if r.is_label or not (r.value["id"] in seen or seen.add(r.value["id"]))]
+    records = [r for r in records if not r.is_label or r.value["id"] in seen]
+    settings = {"label_window": 60, "deadline_label": deadline_label}
+    undisturbed = driver(**settings).feed(records, 10).idle_until(HOUR)
+
+    run = driver(**settings).feed(records[:100], 10)
+    snapshot, position = storage.dumps(run.shard.state), len(run.journal) - 1
+    shutil.copytree(tmp_path / "1", tmp_path / "stale")
+    run.feed(records[100:500], 10)
+    needed, exported = run.store.needed_position, storage.dumps(run.store.export())
+    assert position < needed < len(run.journal) - 1
+    # This batch is aborted: it reaches neither the journal nor the disk.
+    run.shard.process(raw_batch(records[500:550]), 0)
+    if disk == "damaged":
+        shutil.copytree(tmp_path / "1", tmp_path / disk)
+        (tmp_path / disk / "waiting" / "CURRENT").write_bytes(b"nonsense")
+    if disk == "exported":
+        store = WaitingStore(tmp_path / disk, "test")
+        store.load(storage.loads(exported), len(run.journal) - 1)
+        store.close()
+    run.recover(
+        tmp_path / ("1" if disk == "kept" else disk), snapshot, position, 0 if disk == "stale" else needed
+    )
+    run.feed(records[500:], 10).idle_until(HOUR)
+
+    assert run.model.learned == undisturbed.model.learned
+    assert run.predictions == undisturbed.predictions
+    assert run.shard.report().monitor.scores() == pytest.approx(undisturbed.shard.report().monitor.scores())
+
+
+def test_early_repeated_expired_and_unmatched_labels_are_counted(driver):
+    run = driver(label_window=10).feed(
+        [
+            label("early", 1, 0),
+            label("never", 2, 0),
+            event("early", 1000, x=1),
+            event(7, 1000, x=2),
+            event("slow", 1000, x=3),
+            label("7", 3, 2000),
+            label(7.0, 4, 3000),
+            label("slow", 5, 11_001),
+        ],
+        size=1,
+    )
+    assert learned(run) == [(1, 1), (2, 3)]
+    assert run.outcomes == {"early": 1, "joined": 1, "repeated": 1, "expired": 1, "unmatched": 1}
+    assert run.shard.state.counts.expired_rows == 1
+
+
+def test_label_joins_the_newer_of_two_events_once(driver):
+    run = driver().feed([event("a", x=1), event("a", x=2), label("a", 5), label("a", 6)], 1).idle_until(HOUR)
+    assert len(run.predictions) == 2
+    assert learned(run) == [(2, 5)]
+
+    run.store.load(run.store.export(), len(run.journal) - 1)
+    assert learned(run.feed([label("a", 7, HOUR)]).idle_until(2 * HOUR)) == [(2, 5)]
+
+
+def test_label_is_scored_as_served_and_learned_with_its_delay(driver):
+    between = [event(f"b{n}", x=n, label=n) for n in range(3)]
+    run = driver().feed([event("a", x=9), *between, label("a", 100)], 1)
+    assert run.model.learned[-1] == ({"x": 9}, 100, 3)
+    # The recorder served 0 for this row, and was exact on the three others.
+    assert run.shard.report().monitor.scores()["mae"] == pytest.approx(100 / 4)
+
+
+@pytest.mark.parametrize("share_labelled", [1.0, 0.8])
+def test_dump_sorted_by_class_is_learned_in_event_order(driver, share_labelled):
+    random = np.random.default_rng(0)
+    classes, has_label = random.integers(2, size=1000).tolist(), random.random(1000) < share_labelled
+    records = [event(n, n * 86_400, x=n) for n in range(1000)]
+    night = 1000 * 86_400
+    for place, n in enumerate(sorted(np.flatnonzero(has_label).tolist(), key=classes.__getitem__)):
+        records += [label(n, classes[n], night + 100 * place), event(f"live{n}", night + 100 * place, x=-1)]
+    run = driver().feed(records, 64).idle_until(night + 2 * HOUR)
+    assert learned(run) == [(n, classes[n]) for n in np.flatnonzero(has_label)]
+
+
+def test_prompt_labels_are_not_held_up_by_a_row_that_never_gets_one(driver):
+    records = [event("never", x=-1)]
+    for n in range(100):
+        records += [event(n, 1000 * n, x=n), label(n, 1, 1000 * n + 500)]
+    run = driver().feed(records)
+    assert [each["model_version"] for each in run.predictions[1:]] == list(range(100))
+
+
+def test_deadline_label_keeps_early_positives_in_their_place(driver):
+    records = [event(n, 1000 * n, x=n) for n in range(50)] + [
+        label(n, 1, 1000 * n + 1) for n in range(0, 50, 5)
+    ]
+    run = driver(label_window=20, deadline_label=0).feed(sorted(records, key=lambda record: record.time))
+    assert learned(run) == [(n, n % 5 == 0) for n in range(29)]
+    assert learned(run.idle_until(HOUR)) == [(n, n % 5 == 0) for n in range(50)]
+    assert run.outcomes == {"joined": 10, "defaulted": 40}
+
+
+def test_rows_that_fall_due_at_once_are_spread_over_batches(driver, monkeypatch):
+    monkeypatch.setattr(join, "BURST_ROWS", 30)
+    run = driver(label_window=1, deadline_label=0).feed([event(n, x=n) for n in range(100)])
+    run.process([], HOUR)
+    assert len(learned(run)) == 30
+    run.feed([label(99, 1, HOUR)])
+    assert learned(run.idle_until(HOUR)) == [(n, 0) for n in range(100)]
+
+
+def test_old_ids_are_forgotten_but_never_those_that_wait(driver, monkeypatch):
+    monkeypatch.setattr(ids, "REMEMBERED_EVENTS", 20)
+    run = driver().feed([event(n, x=n, label=0) for n in range(200)], 10)
+    run.feed([event("a", x=-1), *(event(n, x=n, label=0) for n in range(200, 400))], 10)
+    assert set(run.store.ids.find(["0", "100", "190", "a", "399"])) == {"190", "a", "399"}
+    assert learned(run.feed([label("a", 5)]))[-1] == (-1, 5)
+
+
+def test_early_labels_are_bounded(driver, monkeypatch):
+    monkeypatch.setattr(join, "MAX_EARLY_LABELS", 10)
+    run = driver().feed([label(n, 1) for n in range(25)], 4)
+    assert list(run.store.early) == [str(n) for n in range(15, 25)]
+    assert run.outcomes == {"unmatched": 15}
+
+
+def test_one_shard_of_several_answers_for_a_bad_label(driver):
+    records = [Record(value, is_label=True, partition=1) for value in (b"{", None, {"id": "a"})]
+    shards = [driver(index=index, count=2).feed(records) for index in range(2)]
+    assert [len(shard.dead_letters) for shard in shards] == [0, 2]
+    assert [shard.shard.state.counts.tombstones for shard in shards] == [0, 1]
+    assert {letter["topic"] for letter in shards[1].dead_letters} == {"labels"}
+
+
+def test_store_of_another_journal_is_emptied_and_one_in_use_is_left_alone(driver, tmp_path):
+    run = driver().feed([event("a", x=1)])
+    with pytest.raises(OSError, match="in use"):
+        WaitingStore(tmp_path / "0", "test")
+    run.store.close()
+    run.store = WaitingStore(tmp_path / "0", "another")
+    assert (len(run.store), run.store.position) == (0, -1)
