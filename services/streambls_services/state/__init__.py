@@ -1,0 +1,1 @@
+"""What a service keeps in Kafka: journal, snapshots, archived models and commands."""

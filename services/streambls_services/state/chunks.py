@@ -1,0 +1,105 @@
+"""Values of any size on a partition, as runs of records that each fit a broker's default limit."""
+
+import os
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from streambls.storage import StorageError, loads
+from streambls_services.errors import UserError
+from streambls_services.transport.errors import OffsetOutOfRange, Unavailable
+from streambls_services.transport.interface import Batch, Partition, Sink, Transport
+
+CHUNK_BYTES = 500_000
+STALL_SECONDS = 30
+
+_HEADER = struct.Struct("<4s8sII")  # format, id of the value, index of the chunk, number of chunks
+_FORMAT = b"sbc1"
+
+
+class Chunk(NamedTuple):
+    partition: Partition
+    key: bytes | None
+    value: bytes
+
+    def write(self, sink: Sink) -> None:
+        sink.write(self.partition.topic, [self.value], [self.key], partition=self.partition.number)
+
+
+class Whole(NamedTuple):
+    """A value put together again, with the offsets that its chunks span."""
+
+    partition: Partition
+    start: int
+    end: int
+    data: bytes
+
+    def load(self) -> Any:
+        try:
+            return loads(self.data)
+        except StorageError as error:
+            raise UserError(f"cannot read offset {self.start} of {self.partition}: {error}") from None
+
+
+def split(partition: Partition, data: bytes, slot: str | None = None) -> list[Chunk]:
+    """On a compacted topic, a value takes the place of the last one with the same `slot`."""
+    identity, view = os.urandom(8), memoryview(data)
+    starts = range(0, len(data), CHUNK_BYTES)
+    return [
+        Chunk(
+            partition,
+            f"{slot}/{index}".encode() if slot else None,
+            _HEADER.pack(_FORMAT, identity, index, len(starts)) + view[start : start + CHUNK_BYTES],
+        )
+        for index, start in enumerate(starts)
+    ]
+
+
+class Assembler:
+    """Joins chunks. A value whose start was trimmed, or whose writer died before its end, is passed over."""
+
+    def __init__(self) -> None:
+        self._identity = b""
+        self._start = 0
+        self._parts: list[memoryview] = []
+
+    def feed(self, batch: Batch) -> Iterator[Whole]:
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            if value is None or len(value) < _HEADER.size or not value.startswith(_FORMAT):
+                continue
+            _, identity, index, count = _HEADER.unpack_from(value)
+            if index == 0:
+                self._identity, self._start, self._parts = identity, offset, []
+            if (identity, index) == (self._identity, len(self._parts)):
+                self._parts.append(memoryview(value)[_HEADER.size :])
+                if len(self._parts) == count:
+                    data, self._parts = b"".join(self._parts), []
+                    yield Whole(batch.partition, self._start, offset + 1, data)
+
+
+def read_values(transport: Transport, partition: Partition, start: int = 0) -> Iterator[Whole]:
+    """Each whole value from `start`, or from the oldest record, to the partition's present end."""
+    assembler = Assembler()
+    for batch in read_batches(transport, partition, start):
+        yield from assembler.feed(batch)
+
+
+def read_batches(transport: Transport, partition: Partition, start: int = 0) -> Iterator[Batch]:
+    position = max(start, transport.begin_offsets([partition])[partition])
+    end = transport.end_offsets([partition])[partition]
+    if position >= end:
+        return
+    with closing(transport.reader()) as reader:
+        reader.assign({partition: position})
+        deadline = time.monotonic() + STALL_SECONDS
+        while position < end:
+            try:
+                yield from reader.poll(0.05)
+            except OffsetOutOfRange:
+                raise Unavailable(f"{partition} was trimmed while it was being read") from None
+            if (reached := reader.positions()[partition]) > position:
+                position, deadline = reached, time.monotonic() + STALL_SECONDS
+            elif time.monotonic() > deadline:
+                raise Unavailable(f"reading {partition} made no progress for {STALL_SECONDS} s")

@@ -1,0 +1,62 @@
+"""A shard's present and past models, read from Kafka whether or not a worker is running."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from streambls.storage import dumps
+from streambls_services.errors import UserError
+from streambls_services.shard.settings import ShardSettings
+from streambls_services.shard.shard import Shard
+from streambls_services.state.archive import Archived, read_archive
+from streambls_services.state.identity import read_identity
+from streambls_services.state.layout import Home
+from streambls_services.state.recovery import recover
+from streambls_services.state.snapshots import Snapshot, read_snapshot
+from streambls_services.transport.errors import Unavailable
+from streambls_services.transport.interface import Transport
+
+ATTEMPTS = 5
+
+
+def present_model(transport: Transport, home: Home) -> bytes:
+    """The model as of the last commit."""
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return _replayed_model(transport, home)
+        except Unavailable:
+            continue  # A busy owner may trim the journal under us; there is then a newer snapshot.
+    return _replayed_model(transport, home)
+
+
+def list_models(transport: Transport, home: Home) -> list[Archived]:
+    """What can be rolled back to, oldest first, without the models' bytes."""
+    by_slot = {each.slot: replace(each, model=b"") for each in _kept_models(transport, home)}
+    return sorted(by_slot.values(), key=lambda each: each.time)
+
+
+def model_at(transport: Transport, home: Home, time: int) -> Archived:
+    """The newest model that was kept at or before a time in milliseconds."""
+    candidates = (each for each in _kept_models(transport, home) if each.time <= time)
+    if found := max(candidates, key=lambda each: each.time, default=None):
+        return found
+    raise UserError(f"shard {home.shard} keeps no model that old: see `streambls model list`")
+
+
+def _kept_models(transport: Transport, home: Home) -> Iterator[Archived]:
+    yield from read_archive(transport, home)
+    snapshot, shard = _from_snapshot(transport, home)
+    if snapshot.time != snapshot.archived_at:
+        yield Archived.of(shard, "latest", snapshot.time)
+
+
+def _replayed_model(transport: Transport, home: Home) -> bytes:
+    snapshot, shard = _from_snapshot(transport, home)
+    recover(transport, home, snapshot, shard, None)
+    return dumps(shard.model)
+
+
+def _from_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, Shard]:
+    if (found := read_snapshot(transport, home)) is None:
+        raise UserError(f"shard {home.shard} of the service {home.service} has not started yet")
+    settings = ShardSettings(task=read_identity(transport, home.service)["task"])
+    return found[0], Shard(settings, found[0].state, None)

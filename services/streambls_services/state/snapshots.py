@@ -1,0 +1,79 @@
+"""Snapshots of a shard: written a few chunks with each transaction, so that none stalls the stream."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from streambls.storage import dumps, stored
+from streambls_services.shard.state import ShardState
+from streambls_services.state.archive import Archived
+from streambls_services.state.chunks import Chunk, read_values, split
+from streambls_services.state.journal import Offsets, Progress
+from streambls_services.state.layout import Home
+from streambls_services.transport.interface import Sink, Transport
+
+
+@stored("origin")
+@dataclass(frozen=True)
+class Origin:
+    """What a shard's first start settled."""
+
+    lineage: str
+    """Tells this shard's local caches from those of an earlier service of the same name."""
+    backfill_ends: Offsets
+    """Events before these are learned from but get no published prediction."""
+
+
+@stored("waiting-copy")
+@dataclass(frozen=True)
+class WaitingCopy:
+    """The waiting rows at a time when they were few. It stands in for the journal up to `position`."""
+
+    position: int
+    rows: Any
+
+
+@stored("snapshot")
+@dataclass(frozen=True)
+class Snapshot:
+    origin: Origin
+    time: int
+    archived_at: int
+    position: int
+    """Of the last journal step that it includes."""
+    progress: Progress
+    state: ShardState
+    waiting: WaitingCopy | None
+    oldest_needed: int
+    """The journal before this offset may go once the snapshot is whole."""
+
+
+def read_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, int] | None:
+    """The newest whole snapshot and its size in bytes."""
+    newest = deque(read_values(transport, home.snapshots), maxlen=1)
+    return (newest[0].load(), len(newest[0].data)) if newest else None
+
+
+class Outbox:
+    """Chunks of snapshots and archived models that wait for a transaction."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._chunks: deque[Chunk] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._chunks)
+
+    def add_snapshot(self, snapshot: Snapshot) -> int:
+        data = dumps(snapshot)
+        self._chunks += split(self._home.snapshots, data)
+        return len(data)
+
+    def add_archived(self, archived: Archived) -> None:
+        self._chunks += split(self._home.archive, dumps(archived), archived.slot)
+
+    def write_some(self, sink: Sink) -> None:
+        # A huge model takes larger bites, or the journal would outgrow it before it is whole.
+        bite = min(max(4, len(self._chunks) // 16), 64, len(self._chunks))
+        for _ in range(bite):
+            self._chunks.popleft().write(sink)

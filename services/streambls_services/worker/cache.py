@@ -1,0 +1,39 @@
+"""The local folder in which a shard's waiting rows are indexed. Losing it costs only time."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+from streambls_services.join.store import WaitingStore
+from streambls_services.settings import Settings
+from streambls_services.state.layout import Home
+
+
+def cache_root(settings: Settings) -> Path:
+    root = (
+        settings.state_dir or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streambls"
+    )
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root
+
+
+@contextmanager
+def open_store(settings: Settings, home: Home, lineage: str) -> Iterator[WaitingStore | None]:
+    """Replicas may share a disk, and a paused one still holds its folder, so take the first free one."""
+    if settings.label_topic is None:
+        yield None
+        return
+    for copy in count():
+        folder = cache_root(settings) / f"{home.transactional_id}.{copy}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            with closing(WaitingStore(folder / "rows", lineage)) as store:
+                yield store
+            return

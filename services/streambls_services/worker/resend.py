@@ -1,0 +1,59 @@
+"""Send dead letters again. A consumer group remembers how far, in the transaction that sends them."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from streambls_services.errors import UserError
+from streambls_services.records.dead_letters import original
+from streambls_services.settings import TopicSettings
+from streambls_services.state.chunks import read_batches
+from streambls_services.transport.interface import Batch, Membership, Sink, Transport, partitions_of
+
+JOIN_SECONDS = 30
+
+
+def resend_dead_letters(topics: TopicSettings, transport: Transport, warn: Callable[[str], None]) -> int:
+    """Send those that are there now. One that fails again is a new dead letter, left for the next run."""
+    if (topic := transport.describe_topic(topics.dead_letters)) is None:
+        raise UserError(f"the dead-letter topic {topics.dead_letters} does not exist")
+    group, partitions, sent = f"{topics.name}.resend", partitions_of(topic), 0
+    with ExitStack() as resources:
+        membership = resources.enter_context(closing(transport.join(group, topic.name)))
+        _await_assignment(membership)
+        writer = resources.enter_context(closing(transport.transactional_writer(group)))
+        starts, ends = transport.group_offsets(group, partitions), transport.end_offsets(partitions)
+        for partition in partitions:
+            for batch in read_batches(transport, partition, starts.get(partition, 0)):
+                if (end := min(batch.offsets[-1] + 1, ends[partition])) > batch.offsets[0]:
+                    sent += _send(batch, end, topics, writer, warn)
+                    writer.commit({partition: end}, membership)
+    return sent
+
+
+def _send(batch: Batch, end: int, topics: TopicSettings, sink: Sink, warn: Callable[[str], None]) -> int:
+    sent = 0
+    for offset, letter in zip(batch.offsets, batch.values, strict=True):
+        if offset >= end:
+            break
+        try:
+            topic, partition, key, value = original(letter or b"")
+        except ValueError as error:
+            warn(f"left out offset {offset} of {batch.partition}: {str(error)!r}")
+            continue
+        if topic not in (topics.input_topic, topics.label_topic):
+            raise UserError(
+                f"offset {offset} of {batch.partition} came from the topic {topic}, "
+                "which is neither --input-topic nor --label-topic"
+            )
+        sink.write(topic, [value], [key], partition=partition)
+        sent += 1
+    return sent
+
+
+def _await_assignment(membership: Membership) -> None:
+    deadline = time.monotonic() + JOIN_SECONDS
+    while not any(change.shards for change in membership.poll()):
+        if time.monotonic() > deadline:
+            raise UserError("another `streambls resend` is running for this service")
+        time.sleep(0.05)

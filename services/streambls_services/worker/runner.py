@@ -1,0 +1,85 @@
+"""The thread that runs one shard for as long as the group gives it to this worker."""
+
+import logging
+import threading
+import time
+from contextlib import ExitStack
+
+from streambls_services.records.codec import TryAgainLater
+from streambls_services.state.layout import Home
+from streambls_services.transport.errors import OffsetOutOfRange, TransactionFailed, Unavailable
+from streambls_services.transport.interface import Membership
+from streambls_services.worker.service import Service
+from streambls_services.worker.source import MAX_BATCH
+from streambls_services.worker.takeover import take_over
+
+log = logging.getLogger(__name__)
+
+# The next take-over finds out which offset is out of range, and stops with the remedy.
+RETRIABLE = (Unavailable, TransactionFailed, TryAgainLater, OffsetOutOfRange)
+IDLE_POLL_SECONDS = 0.25
+# Long enough for a worker that was paused to learn that it lost the shard, before it fences the new owner.
+RETRY_SECONDS = 1.0
+
+
+class Interrupted(Exception):
+    """The runner was told to stop while it was still recovering."""
+
+
+class Runner(threading.Thread):
+    def __init__(self, service: Service, home: Home, membership: Membership) -> None:
+        super().__init__(name=f"shard-{home.shard}", daemon=True)
+        self.trouble: str | None = "is recovering"
+        self.failure: BaseException | None = None
+        self.beat_at = time.monotonic()
+        self._service = service
+        self._home = home
+        self._membership = membership
+        self._stopping = threading.Event()
+        self._leaves_snapshot = False
+
+    def stop(self, *, snapshot: bool) -> None:
+        self._leaves_snapshot = snapshot
+        self._stopping.set()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
+
+    def run(self) -> None:
+        try:
+            while not self.is_stopping:
+                self._own_until_trouble()
+                self._stopping.wait(RETRY_SECONDS)
+        except Interrupted:
+            pass
+        except BaseException as failure:
+            self.failure = failure
+        finally:
+            self._service.metrics.release(self._home.shard)
+
+    def _own_until_trouble(self) -> None:
+        with ExitStack() as resources:
+            try:
+                self._check_in()
+                owner = take_over(self._service, self._home, self._membership, resources, self._check_in)
+                self.trouble = None
+                while not self.is_stopping:
+                    self.beat_at = time.monotonic()
+                    served = owner.step(IDLE_POLL_SECONDS)
+                    if served < MAX_BATCH:
+                        time.sleep(
+                            max(0, self.beat_at + self._service.settings.commit_interval - time.monotonic())
+                        )
+                if self._leaves_snapshot:
+                    owner.finish()
+            except RETRIABLE as error:
+                self.trouble = f"is recovering: {error}"
+                log.warning("shard %d drops its state in memory: %s", self._home.shard, error)
+                if isinstance(error, TransactionFailed):
+                    self._service.metrics.transaction_failed()
+
+    def _check_in(self) -> None:
+        self.beat_at = time.monotonic()
+        if self.is_stopping:
+            raise Interrupted

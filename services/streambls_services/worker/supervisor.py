@@ -1,0 +1,112 @@
+"""A member of the service's consumer group, which runs the shards that the group gives it."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+
+from streambls_services.state.layout import Home, state_topic
+from streambls_services.transport.errors import Unavailable
+from streambls_services.transport.interface import Membership
+from streambls_services.worker.runner import Runner
+from streambls_services.worker.service import Service
+from streambls_services.worker.topics import data_partitions, given_topics, prepare_topics
+from streambls_services.worker.warmup import warm_up
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 0.1
+PROBE_SECONDS = 2.0
+SHUTDOWN_SECONDS = 20.0
+
+
+class Worker:
+    """With no shard it stands by."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._homes: list[Home] = []
+        self._owned: set[int] = set()
+        self._runners: dict[int, Runner] = {}
+        self._partition_counts: list[int] = []
+        self._has_started = False
+        self._outage: str | None = None
+        self._probed_at = -PROBE_SECONDS
+
+    def run(self, stop: threading.Event) -> None:
+        """Serve until `stop` is set, then commit and snapshot. Raises what retrying cannot mend."""
+        settings, transport = self._service.settings, self._service.transport
+        # Before joining, so that wrong settings disturb nobody and a standby takes over with code compiled.
+        warm_up(self._service)
+        self._homes = prepare_topics(settings, transport)
+        with closing(transport.join(settings.name, state_topic(settings.name, "shards"))) as membership:
+            log.info("joined the group %s", settings.name)
+            try:
+                while not stop.wait(TURN_SECONDS):
+                    self._follow_group(membership)
+                    self._probe_cluster()
+                    self._report_health()
+            finally:
+                self._service.metrics.set_unready("shutting down")
+                self._shut_down()
+        self._reap()
+
+    def _follow_group(self, membership: Membership) -> None:
+        for change in membership.poll():
+            log.info("shards %s: %s", change.kind, ", ".join(map(str, sorted(change.shards))))
+            self._owned = (
+                self._owned | change.shards if change.kind == "assigned" else self._owned - change.shards
+            )
+        for shard in self._runners.keys() - self._owned:
+            self._runners[shard].stop(snapshot=False)
+        self._reap()
+        for shard in self._owned - self._runners.keys():
+            self._runners[shard] = Runner(self._service, self._homes[shard], membership)
+            self._runners[shard].start()
+
+    def _reap(self) -> None:
+        for shard in [shard for shard, runner in self._runners.items() if not runner.is_alive()]:
+            if failure := self._runners.pop(shard).failure:
+                raise failure
+
+    def _probe_cluster(self) -> None:
+        """Find out about an outage even while idle or standing by, and about partitions that were added."""
+        if self._has_started and time.monotonic() - self._probed_at < PROBE_SECONDS:
+            return
+        settings, transport = self._service.settings, self._service.transport
+        try:
+            topics = given_topics(settings, transport)
+            if not self._has_started:
+                # Until each shard has committed where it starts, `--start-from latest` would skip new events.
+                self._has_started = all(
+                    transport.end_offsets([home.snapshots for home in self._homes]).values()
+                )
+        except Unavailable as error:
+            self._outage = str(error)
+        else:
+            self._outage = None
+            counts = [topic.partitions for topic in topics]
+            if self._partition_counts and counts != self._partition_counts:
+                data_partitions(settings, topics, self._homes[0])
+                for runner in self._runners.values():
+                    runner.stop(snapshot=False)
+            self._partition_counts = counts
+        self._probed_at = time.monotonic()
+
+    def _report_health(self) -> None:
+        metrics = self._service.metrics
+        troubles = [f"shard {shard} {each.trouble}" for shard, each in self._runners.items() if each.trouble]
+        if reason := self._outage or "; ".join(troubles) or (None if self._has_started else "starting"):
+            metrics.set_unready(reason)
+        else:
+            metrics.set_ready()
+        # A stuck shard must starve the liveness probe, so that the process is restarted.
+        if all(time.monotonic() - runner.beat_at < 60 for runner in self._runners.values()):
+            metrics.heartbeat()
+
+    def _shut_down(self) -> None:
+        for runner in self._runners.values():
+            runner.stop(snapshot=not runner.is_stopping)
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        for runner in self._runners.values():
+            runner.join(max(0, deadline - time.monotonic()))

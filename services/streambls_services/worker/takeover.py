@@ -1,0 +1,121 @@
+"""Become a shard's owner: fence the last one, recover from Kafka, and seek to where the journal ends."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from streambls_services.errors import UserError
+from streambls_services.shard.shard import Shard
+from streambls_services.state.journal import Progress, from_offsets, to_offsets
+from streambls_services.state.keeper import Keeper
+from streambls_services.state.layout import Home
+from streambls_services.state.recovery import recover
+from streambls_services.state.snapshots import Origin, Outbox, Snapshot, read_snapshot
+from streambls_services.transport.interface import Membership, Partition, TransactionalWriter
+from streambls_services.worker.cache import open_store
+from streambls_services.worker.inbox import Inbox
+from streambls_services.worker.owner import Owner
+from streambls_services.worker.service import Service
+from streambls_services.worker.source import Source
+from streambls_services.worker.topics import data_partitions, given_topics
+
+log = logging.getLogger(__name__)
+
+
+def take_over(
+    service: Service, home: Home, membership: Membership, resources: ExitStack, after_step: Callable[[], None]
+) -> Owner:
+    """The owner is good until any error. `resources` closes what it holds."""
+    began = time.monotonic()
+    settings, transport, metrics = service.settings, service.transport, service.metrics
+    partitions = data_partitions(settings, given_topics(settings, transport), home)
+    # Fence before reading: from here on the journal grows only by our own hand.
+    writer = resources.enter_context(closing(transport.transactional_writer(home.transactional_id)))
+    snapshot, size = read_snapshot(transport, home) or _first_start(service, home, partitions, writer)
+
+    store = resources.enter_context(open_store(settings, home, snapshot.origin.lineage))
+    shard = Shard(settings, snapshot.state, store, index=home.shard, count=home.shards, codec=service.codec)
+    recovered = recover(transport, home, snapshot, shard, store, after_step)
+
+    progress = recovered.progress
+    offsets = _resume_offsets(service, home, partitions, progress)
+    inbox = Inbox(settings.input_topic, offsets, progress.clock, service.now())
+    reader = resources.enter_context(closing(transport.reader()))
+    source = Source(transport, reader, inbox, home.control, progress.control_offset, service.now)
+    keeper = Keeper(
+        settings,
+        transport,
+        home,
+        snapshot,
+        recovered,
+        lambda size: metrics.snapshot_written(home.shard, size),
+    )
+
+    seconds = time.monotonic() - began
+    metrics.take_over(home.shard, shard.report(), seconds)
+    metrics.snapshot_written(home.shard, size, snapshot.time / 1000)
+    log.info(
+        "shard %d is live at model version %d, after %.1f s",
+        home.shard,
+        shard.report().model_version,
+        seconds,
+    )
+    backfill_ends = from_offsets(snapshot.origin.backfill_ends)
+    return Owner(service, home, shard, store, source, keeper, writer, membership, backfill_ends)
+
+
+def _first_start(
+    service: Service, home: Home, partitions: list[Partition], writer: TransactionalWriter
+) -> tuple[Snapshot, int]:
+    """Commit the first model and the resolved offsets before any record is read."""
+    settings, transport = service.settings, service.transport
+    if transport.end_offsets([home.journal])[home.journal]:
+        raise UserError(
+            f"{home.journal} has records but {home.snapshots} has no snapshot: "
+            "restore that topic, or start a new service under another --name"
+        )
+    ends = transport.end_offsets([*partitions, home.control])
+    control_offset = ends.pop(home.control)
+    starts = ends if settings.start_from == "latest" else transport.begin_offsets(partitions)
+    origin = Origin(uuid.uuid4().hex, [] if settings.publish_backfill else to_offsets(ends))
+    progress = Progress(to_offsets(starts), control_offset, clock=0, learning_setting=True)
+    snapshot = Snapshot(origin, service.now(), 0, -1, progress, service.new_state(), None, oldest_needed=0)
+    outbox = Outbox(home)
+    size = outbox.add_snapshot(snapshot)
+    while outbox:
+        outbox.write_some(writer)
+        writer.commit()
+    return snapshot, size
+
+
+def _resume_offsets(
+    service: Service, home: Home, partitions: list[Partition], progress: Progress
+) -> dict[Partition, int]:
+    """Partitions and a label topic that are new since the last commit are read from their start."""
+    settings, transport = service.settings, service.transport
+    committed = from_offsets(progress.offsets)
+    if dropped := committed.keys() - set(partitions):
+        raise UserError(
+            f"the service {settings.name} was reading {min(dropped)}, which these settings leave out: "
+            "go back to that topic, or start a new service under another --name"
+        )
+    begins, ends = transport.begin_offsets(partitions), transport.end_offsets(partitions)
+    offsets = begins | committed
+    for partition, offset in committed.items():
+        if begins[partition] <= offset <= ends[partition]:
+            continue
+        if offset < begins[partition]:
+            cause = (
+                f"offsets {offset} to {begins[partition] - 1} of {partition} were deleted before we read them"
+            )
+        else:
+            cause = f"{partition} ends before our offset {offset}, so it has been created again or truncated"
+        if not settings.skip_lost_records:
+            raise UserError(
+                f"{cause}: start once with --skip-lost-records to carry on from its oldest record"
+            )
+        log.warning("%s: carrying on from offset %d", cause, begins[partition])
+        offsets[partition] = begins[partition]
+    return offsets

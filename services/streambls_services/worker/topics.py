@@ -1,0 +1,86 @@
+"""Check the topics that a service is given, and create its own."""
+
+import logging
+from collections.abc import Mapping
+from itertools import chain
+
+from streambls_services.errors import UserError
+from streambls_services.settings import Settings
+from streambls_services.state.identity import claim_identity, require_same
+from streambls_services.state.layout import TOPIC_CONFIGS, Home, state_topic
+from streambls_services.transport.interface import (
+    MAX_RECORD_BYTES,
+    Partition,
+    Topic,
+    Transport,
+    partitions_of,
+)
+
+log = logging.getLogger(__name__)
+
+
+def prepare_topics(settings: Settings, transport: Transport) -> list[Home]:
+    events = given_topics(settings, transport)[0]
+    own = {state_topic(settings.name, role): configs for role, configs in TOPIC_CONFIGS.items()}
+    outputs = {settings.output_topic: events.partitions, settings.dead_letters: 1, settings.drifts: 1}
+    if taken := own.keys() & {settings.input_topic, settings.label_topic, *outputs}:
+        raise UserError(f"the topic {min(taken)} is reserved for the state of the service {settings.name}")
+
+    shards = 1 if settings.sharding == "single" else events.partitions
+    created = [transport.create_topic(name, shards, configs) for name, configs in own.items()]
+    claim_identity(settings, transport, shards)
+    for topic in created:
+        _check_state_topic(topic, own[topic.name], shards)
+    for name, partitions in outputs.items():
+        _check_output_topic(transport.create_topic(name, partitions))
+    return [Home(settings.name, shard, shards) for shard in range(shards)]
+
+
+def given_topics(settings: Settings, transport: Transport) -> list[Topic]:
+    """The input topic, and the label topic if there is one."""
+    topics = []
+    for role, name in {"input": settings.input_topic, "label": settings.label_topic}.items():
+        if name is not None:
+            if (topic := transport.describe_topic(name)) is None:
+                raise UserError(f"the {role} topic {name} does not exist: create it, or set --{role}-topic")
+            topics.append(topic)
+    return topics
+
+
+def data_partitions(settings: Settings, topics: list[Topic], home: Home) -> list[Partition]:
+    """A label carries only an id, which does not tell its event's partition, so each shard reads them all."""
+    events, *labels = map(partitions_of, topics)
+    if settings.sharding != "single":
+        require_same(settings.name, {"input partitions": home.shards}, {"input partitions": len(events)})
+        events = [events[home.shard]]
+    return [*events, *chain.from_iterable(labels)]
+
+
+def _check_state_topic(topic: Topic, wanted: Mapping[str, str], shards: int) -> None:
+    _check_writable(topic)
+    if topic.partitions != shards:
+        raise UserError(f"the topic {topic.name} has {topic.partitions} partitions, and needs {shards}")
+    for key in wanted.keys() & {"cleanup.policy", "retention.ms", "retention.bytes"}:
+        if topic.configs.get(key, wanted[key]) != wanted[key]:
+            raise UserError(
+                f"the topic {topic.name} has {key}={topic.configs[key]}, which would lose state: "
+                f"set it to {wanted[key]}"
+            )
+
+
+def _check_output_topic(topic: Topic) -> None:
+    _check_writable(topic)
+    if "compact" in topic.configs.get("cleanup.policy", ""):
+        raise UserError(
+            f"the topic {topic.name} is compacted, so it would drop records and refuse those without a key: "
+            "set cleanup.policy=delete"
+        )
+
+
+def _check_writable(topic: Topic) -> None:
+    if int(limit := topic.configs.get("max.message.bytes", MAX_RECORD_BYTES)) < MAX_RECORD_BYTES:
+        raise UserError(
+            f"the topic {topic.name} has max.message.bytes={limit}: raise it to {MAX_RECORD_BYTES}"
+        )
+    if topic.replicas > 1 and topic.configs.get("min.insync.replicas") == "1":
+        log.warning("%s has min.insync.replicas=1: the loss of one broker can lose records", topic.name)
