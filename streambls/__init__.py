@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streambls.estimators.bls import BLSClassifier as BLSClassifier
+    from streambls.estimators.bls import BLSRegressor as BLSRegressor
     from streambls.storage import load as load
     from streambls.storage import save as save
 
 # Each name is imported on first use, so that the command line starts without numba and river.
 _HOMES = {
+    "BLSClassifier": "streambls.estimators.bls",
+    "BLSRegressor": "streambls.estimators.bls",
     "load": "streambls.storage",
     "save": "streambls.storage",
 }
