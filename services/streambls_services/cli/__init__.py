@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import typer
 
 from streambls_services.cli.model import MODEL_COMMANDS
+from streambls_services.cli.evaluate import evaluate
 from streambls_services.cli.options import with_settings_flags
 from streambls_services.cli.resend import resend
 from streambls_services.cli.serve import serve
@@ -14,6 +15,7 @@ from streambls_services.transport.errors import TransportError
 
 COMMANDS: list[Callable[..., None]] = [
     # One line for each command, in the order that --help shows them.
+    evaluate,
     serve,
     resend,
 ]

@@ -68,7 +68,7 @@ class Changes:
 
 
 def stack(parts: Sequence[tuple[Ints, ServedRows]], n_rows: int) -> ServedRows:
-    """Puts each part at its places. Parts may differ in their columns, and in the width of what was served."""
+    """Puts each part at its places. Parts may differ in columns, and in the width of what was served."""
     columns = tuple(dict.fromkeys(column for _, part in parts for column in part.table.columns))
     column_places = {column: place for place, column in enumerate(columns)}
     values = np.full((n_rows, len(columns)), np.nan)
@@ -79,9 +79,8 @@ def stack(parts: Sequence[tuple[Ints, ServedRows]], n_rows: int) -> ServedRows:
         if part.table.columns == columns:
             values[places] = part.table.values
         else:
-            values[np.ix_(places, [column_places[column] for column in part.table.columns])] = (
-                part.table.values
-            )
+            targets = [column_places[column] for column in part.table.columns]
+            values[places[:, None], targets] = part.table.values
         served[places, : part.served.shape[1]] = part.served
         versions[places] = part.versions
         if part.keys:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from streambls_services.join.changes import Changes
 from streambls_services.join.disk import Disk, Edit
 
-# So many events before the oldest waiting one are remembered, to tell late and repeated labels from early ones.
+# So many events before the oldest waiting one are remembered, so that a late label is not taken for early.
 REMEMBERED_EVENTS = 1_000_000
 
 _prefix = struct.Struct(">cQ").pack

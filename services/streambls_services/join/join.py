@@ -18,7 +18,6 @@ from itertools import compress
 
 import numpy as np
 
-from streambls.arrays import Floats, Ints
 from streambls_services.join.changes import Changes, Cursor, ServedRows, stack
 from streambls_services.join.plan import JoinedPlan
 from streambls_services.join.store import EarlyLabel, Row, WaitingStore
@@ -58,7 +57,7 @@ def _round_is_over(cursor: Cursor, clock: int, at_event: bool) -> bool:
 
 
 class Join:
-    """The join of one batch: `plan`, then `changes` once the model has served its events."""
+    """The join of one batch: `plan`, then `stage` once the model has served its events."""
 
     def __init__(self, rules: Rules, store: WaitingStore, counts: Counts, deadline_label: float) -> None:
         self._rules, self._store, self._counts, self._deadline_label = rules, store, counts, deadline_label
@@ -105,20 +104,23 @@ class Join:
         self._counts.label_age.observe(np.array(self._ages) / 1000)
         return self._assemble(batch)
 
-    def changes(self, plan: JoinedPlan, served: Floats, versions: Ints, with_keys: bool) -> Changes:
+    def stage(self, rows: ServedRows) -> Changes:
+        """Takes the plan's rows as served, and hands the store what it is to write after the commit."""
         waiting = np.flatnonzero(self._is_waiting)
-        return Changes(
+        changes = Changes(
             self._cursor,
             self._ids,
             numbers=np.arange(self._first, self._cursor.next_number),
             times=np.array(self._times, np.int64),
             waiting=waiting,
             places=np.array(self._event_places, np.int64)[waiting],
-            rows=ServedRows(plan.table, served, versions, plan.keys if with_keys else []),
+            rows=rows,
             held=self._held,
             closed=sorted(self._closed),
             early=self._early,
         )
+        self._store.stage(changes)
+        return changes
 
     def _take_event(self, id_: str, label: float) -> None:
         cursor = self._cursor

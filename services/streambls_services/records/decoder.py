@@ -76,7 +76,7 @@ class Decoder:
         rejections: Rejections = {}
         objects, tombstones = self._parse(raw, rejections)
         ids = self._ids(raw, objects, rejections)
-        given_labels = _pop(objects, self._settings.label_field)
+        given_labels = pop_field(objects, self._settings.label_field)
         skipped = [*rejections, *tombstones]
 
         is_event = ~raw.is_label
@@ -132,7 +132,7 @@ class Decoder:
 
     def _ids(self, raw: RawBatch, objects: list[dict[str, Any]], rejections: Rejections) -> list[Any]:
         settings = self._settings
-        ids, home = _pop(objects, settings.id_field), f"field {settings.id_field!r}"
+        ids, home = pop_field(objects, settings.id_field), f"field {settings.id_field!r}"
         if settings.id_from_key:
             ids, home = (
                 [key.decode(errors="backslashreplace") if key else None for key in raw.keys],
@@ -153,11 +153,11 @@ class Decoder:
         return ids
 
 
-def _pop(objects: list[dict[str, Any]], name: str) -> list[Any]:
+def pop_field(objects: list[dict[str, Any]], name: str) -> list[Any]:
     """Takes a reserved field out of each object. A dotted name reaches into nested ones."""
     values: list[Any] = list(map(dict.pop, objects, repeat(name), repeat(None)))
     head, _, rest = name.partition(".")
     if not rest:
         return values
-    inner = _pop([child if type(child := item.get(head)) is dict else {} for item in objects], rest)
+    inner = pop_field([child if type(child := item.get(head)) is dict else {} for item in objects], rest)
     return [nested if value is None else value for value, nested in zip(values, inner, strict=True)]

@@ -79,9 +79,9 @@ def flatten(
                 present = [value is not None for value in child.values]
                 reject(child.rows[present], f"a field's name is longer than {MAX_NAME_LENGTH} characters")
                 continue
-            scalars, containers = _split(child)
-            if containers and selection.may_include_part_of(name):
-                level.append((f"{name}.", containers))
+            scalars, nested = _split(child)
+            if nested and selection.may_include_part_of(name):
+                level.append((f"{name}.", nested))
             if scalars and selection.includes(name):
                 # {"a.b": 1} and {"a": {"b": 1}} are one field.
                 leaves[name] = _merge(leaves[name], scalars) if name in leaves else scalars

@@ -9,21 +9,26 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 FieldType = Literal["number", "text", "time"]
 
 
-class ShardSettings(BaseModel):
+class FeatureSettings(BaseModel):
+    """Those that apply to files as well as to topics."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     task: Literal["classification", "regression", "forecast"] = Field(
         "classification", description="What to predict."
     )
-    label_topic: str | None = Field(None, description="Topic of labels that arrive after their events.")
     id_field: str = Field("id", min_length=1, description="Field that identifies an event and its label.")
-    id_from_key: bool = Field(False, description="Take the id from the Kafka key instead of a field.")
-    label_field: str = Field("label", min_length=1, description="Field that holds the label.")
     include: tuple[str, ...] = Field((), description="Use only these fields as features; * is a wildcard.")
     ignore: tuple[str, ...] = Field((), description="Never use these fields as features; * is a wildcard.")
     field_types: dict[str, FieldType] = Field(
         {}, description="Fields to read as number, text or time, whatever their first value is."
     )
+
+
+class ShardSettings(FeatureSettings):
+    label_topic: str | None = Field(None, description="Topic of labels that arrive after their events.")
+    id_from_key: bool = Field(False, description="Take the id from the Kafka key instead of a field.")
+    label_field: str = Field("label", min_length=1, description="Field that holds the label.")
     label_window: float = Field(
         7 * 86400.0, gt=0, le=1e9, description="Seconds for which an event waits for its label."
     )

@@ -10,8 +10,9 @@ import numpy as np
 from streambls.arrays import Ints
 from streambls.monitoring import Drift
 from streambls_services.errors import UserError
+from streambls_services.join.changes import ServedRows
 from streambls_services.join.join import Join, Rules
-from streambls_services.join.plan import JoinedPlan, Plan
+from streambls_services.join.plan import Plan
 from streambls_services.join.store import WaitingStore
 from streambls_services.metrics.reports import Counts, LabelOutcome, ShardReport
 from streambls_services.records.codec import Codec
@@ -56,13 +57,12 @@ class Shard:
         return self.state.task.model
 
     def process(self, raw: RawBatch, watermark: int, publish: bool = True) -> Outputs:
-        """Takes records, then lets time pass up to the watermark. TryAgainLater leaves the shard as it was."""
+        """Takes records, then lets time pass up to the watermark. TryAgainLater changes nothing."""
         task = self.state.task
-        n_classes = len(task.labels.classes)
         decoded = self._decoder.decode(raw, self.state.field_types, task.labels.read)
         decoded = decoded.without(task.refuse(decoded.batch))
         counts, rejections = self._count_skipped(raw, decoded)
-        step = self.step(decoded.batch, watermark, counts, decoded.new_types, n_classes)
+        step = self.step(decoded.batch, watermark, decoded.new_types, counts)
         return Outputs(
             self._predictions(raw, decoded, step) if publish else Messages(),
             encode_dead_letters(raw, rejections, self._settings.label_topic),
@@ -70,10 +70,8 @@ class Shard:
             step.entry,
         )
 
-    def step(
-        self, batch: Batch, watermark: int, counts: Counts, new_types: dict[str, FieldType], n_classes: int
-    ) -> Step:
-        """Joins, predicts, learns and monitors a decoded batch. `n_classes` were known before it was read."""
+    def step(self, batch: Batch, watermark: int, new_types: dict[str, FieldType], counts: Counts) -> Step:
+        """Joins, predicts, learns and monitors a decoded batch, and adds what it did to `counts`."""
         task, learns = self.state.task, not self.state.paused
         plan, join = Plan(batch.table, batch.is_event, batch.labels, batch.times, batch.keys), None
         if self._store is not None:
@@ -88,20 +86,18 @@ class Shard:
         rows = Rows(plan.table, plan.is_event, plan.labels, delays, plan.times, keys)
         served = plan.as_served(task.step(rows if learns else rows.unlabelled()))
 
-        changes = None
-        if join and isinstance(plan, JoinedPlan) and self._store is not None:
-            changes = join.changes(plan, served, versions, task.uses_keys)
-            self._store.stage(changes)
+        changes = join.stage(ServedRows(plan.table, served, versions, keys)) if join else None
         counts.events = len(batch.table)
         counts.learned = int(is_labelled.sum()) * learns
         counts.labels[LabelOutcome.INLINE] = int((is_labelled & plan.is_event).sum())
-        entry = Entry(rows, served, learns, new_types, task.labels.classes[n_classes:], counts, changes)
+        entry = Entry(rows, served, learns, new_types, task.labels.classes.copy(), counts, changes)
         return Step(entry, versions, self._note(entry))
 
     def replay(self, entry: Entry) -> None:
         """Brings the state past a journalled batch. The monitors see what was served then, not now."""
-        self.state.task.labels.add(entry.new_classes)
-        self.state.task.step(entry.rows if entry.learned else entry.rows.unlabelled())
+        task = self.state.task
+        task.labels.add(entry.classes[len(task.labels.classes) :])
+        task.step(entry.rows if entry.learned else entry.rows.unlabelled())
         self._note(entry)
 
     def is_due(self, watermark: int) -> bool:

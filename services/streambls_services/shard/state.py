@@ -57,7 +57,7 @@ class Entry:
     served: Floats  # for a row with a late label, what was served for its event
     learned: bool
     new_types: dict[str, FieldType]
-    new_classes: list[Class]
+    classes: list[Class]
     counts: Counts
     waiting: Changes | None
 

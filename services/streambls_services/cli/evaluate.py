@@ -1,0 +1,76 @@
+"""`streambls evaluate`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streambls_services.errors import UserError
+from streambls_services.models import ModelSettings
+from streambls_services.shard.settings import FeatureSettings
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
+    target: Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")],
+    features: FeatureSettings,
+    model: ModelSettings,
+    task: Annotated[
+        Literal["classification", "regression", "forecast"] | None,
+        typer.Option(help="What to predict; else told from the target's values."),
+    ] = None,
+    delay: Annotated[
+        int, typer.Option(min=0, max=10**9, help="Rows predicted before a label is known.", metavar="ROWS")
+    ] = 0,
+    text: Annotated[
+        list[str] | None, typer.Option(help="Read this column as categories; repeatable.", metavar="COLUMN")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Also run river's ARF and linear model.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Draw the quality over time.", metavar="OUT.png")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the model, for serve.", metavar="MODEL")] = None,
+) -> None:
+    """Try a file: predict each row from the rows before it, then learn it."""
+    import streambls
+    from streambls_services.evaluation.summary import print_json, print_summary, progress_bar
+    from streambls_services.evaluation.trial import Trial
+    from streambls_services.files import read_file
+
+    _check_outputs(file, plot, save)
+    task = task or (features.task if "task" in features.model_fields_set else None)
+    declared_text = [name for name, kind in features.field_types.items() if kind == "text"]
+    data = read_file(file, text or [])
+    if unread := [
+        column.name for column in data.columns if column.name in declared_text and column.kind != "text"
+    ]:
+        data = read_file(file, [*(text or []), *unread])
+    trial = Trial(data, target, task, features, model)
+    with progress_bar(data.rows) as advance:
+        result = trial.run(delay, compare, advance)
+    (print_json if json else print_summary)(result)
+    if save:
+        streambls.save(result.model, save)
+    if plot:
+        from streambls_services.evaluation.plot import draw
+
+        draw(result, file.name, plot)
+
+
+def _check_outputs(file: Path, plot: Path | None, save: Path | None) -> None:
+    """A long run must not end in an error that could have been seen at its start."""
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise UserError(f"--plot writes {', '.join(_PICTURES)} files, not {plot.name}")
+    if plot and not find_spec("matplotlib"):
+        raise UserError("--plot needs matplotlib: install streambls[plot]")
+    taken = {file.resolve()}
+    for output in filter(None, (plot, save)):
+        if output.is_dir() or not output.parent.is_dir():
+            raise UserError(f"cannot write {output}: give a file in a folder that exists")
+        if output.resolve() in taken:
+            raise UserError(f"cannot write {output}: this run reads or writes that file already")
+        taken.add(output.resolve())

@@ -1,0 +1,1 @@
+"""Trying the service on a file."""

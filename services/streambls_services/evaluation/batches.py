@@ -1,0 +1,73 @@
+"""A file's rows as the batches that a shard takes. Row n happens n seconds after the first."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streambls.arrays import Floats, Ints
+from streambls.inputs.table import Table
+from streambls_services.errors import UserError
+from streambls_services.files import DataFile
+from streambls_services.records.dead_letters import Rejections
+from streambls_services.records.decoder import Batch, pop_field
+from streambls_services.records.fields import FieldReader
+from streambls_services.records.flatten import Leaf, Selection, flatten
+from streambls_services.shard.settings import FeatureSettings, FieldType
+from streambls_services.shard.state import ShardState
+
+ROW_MS = 1000
+_LAST_LABELS = 4096
+
+# Each batch, and the types of the fields that are new in it.
+Batches = Iterator[tuple[Batch, dict[str, FieldType]]]
+
+
+def labelled_batches(
+    file: DataFile, size: int, target: str, settings: FeatureSettings, state: ShardState
+) -> Batches:
+    """Events with their labels inline."""
+    selection, first = Selection(settings.include, settings.ignore), 0
+    for objects in file.batches(size):
+        places = np.arange(len(objects))
+        targets = Leaf.of(places, [item.pop(target) for item in objects])
+        pop_field(objects, settings.id_field)
+        rejections: Rejections = {}
+        reader = FieldReader(state.field_types, settings.field_types, rejections)
+        table = reader.table(flatten(objects, selection, rejections), len(objects))
+        labels = state.task.labels.read(target, targets, rejections)
+        if rejections:
+            row = min(rejections)
+            raise UserError(f"data row {first + row + 1:,}: {rejections[row].reason}")
+        nothing = [None] * len(objects)
+        times = (first + places) * ROW_MS
+        yield Batch(np.ones(len(objects), bool), times, nothing, nothing, labels, table), reader.new_types
+        first += len(objects)
+
+
+def with_late_labels(batches: Batches, delay: int) -> Batches:
+    """Takes each label out of its event, and sends it `delay` rows later as a record of its own."""
+    pending, first_pending = np.empty(0), 0
+    for batch, new_types in batches:
+        pending = np.concatenate((pending, batch.labels))
+        n_due = max(0, len(pending) - delay)
+        yield (
+            _interleaved(batch.times // ROW_MS, batch.table, pending[:n_due], first_pending, delay),
+            new_types,
+        )
+        pending, first_pending = pending[n_due:], first_pending + n_due
+    no_events = np.empty(0, np.int64), Table((), np.empty((0, 0)))
+    for start in range(0, len(pending), _LAST_LABELS):
+        yield (
+            _interleaved(*no_events, pending[start : start + _LAST_LABELS], first_pending + start, delay),
+            {},
+        )
+
+
+def _interleaved(events: Ints, table: Table, labels: Floats, first_labelled: int, delay: int) -> Batch:
+    present = np.flatnonzero(~np.isnan(labels))
+    labelled = first_labelled + present
+    moments = np.concatenate((events, labelled + delay))
+    order = np.argsort(moments, kind="stable")
+    ids = list(map(str, np.concatenate((events, labelled))[order].tolist()))
+    labels = np.concatenate((np.full(len(events), np.nan), labels[present]))[order]
+    return Batch(order < len(events), moments[order] * ROW_MS, ids, [None] * len(ids), labels, table)

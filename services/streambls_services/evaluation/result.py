@@ -1,0 +1,62 @@
+"""What a trial found."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from streambls.arrays import Floats
+from streambls.monitoring import Drift
+
+
+PEER_NAMES = {"arf": "river ARF", "linear": "river linear"}
+
+
+class ColumnUse(NamedTuple):
+    name: str
+    role: str  # feature, target, id or ignored
+    kind: str
+    note: str
+
+
+class Checkpoint(NamedTuple):
+    """Sums from the first row on."""
+
+    labels: int
+    scored: float
+    totals: Floats  # right answers or absolute errors: the model's, then each naive baseline's
+    peers: dict[str, float]
+    nodes: int
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Any
+    task: str
+    task_reason: str
+    rows: int
+    labels: int
+    delay: int
+    columns: list[ColumnUse]
+    scores: dict[str, float]
+    peers: dict[str, dict[str, float]]
+    drifts: list[Drift]
+    history: list[Checkpoint]
+
+    @property
+    def measure(self) -> str:
+        return "accuracy" if self.task == "classification" else "mae"
+
+    @property
+    def baseline(self) -> int:
+        """The place of the better naive baseline in a checkpoint's totals."""
+        naive = self.history[-1].totals[1:]
+        return 1 + int(naive.argmax() if self.measure == "accuracy" else naive.argmin())
+
+    @property
+    def baseline_name(self) -> str:
+        return (
+            "last label"
+            if self.baseline == 1
+            else "commonest class"
+            if self.measure == "accuracy"
+            else "mean"
+        )

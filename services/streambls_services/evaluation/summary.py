@@ -1,0 +1,107 @@
+"""A trial on the terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from streambls_services.evaluation.result import PEER_NAMES, Result
+
+_SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "recent_accuracy": "recent accuracy",
+    "log_loss": "log loss",
+    "roc_auc": "ROC AUC",
+    "calibration_error": "calibration error",
+    "mae": "MAE",
+    "recent_mae": "recent MAE",
+    "rmse": "RMSE",
+    "coverage": "90 % interval coverage",
+}
+_SHARES = {"accuracy", "recent_accuracy", "coverage"}
+_MOST_LINES = 30
+
+
+@contextmanager
+def progress_bar(n_rows: int) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("Evaluating", total=n_rows)
+        yield lambda rows: progress.advance(bar, rows)
+
+
+def print_json(result: Result) -> None:
+    summary = {
+        "task": result.task,
+        "rows": result.rows,
+        "labels": result.labels,
+        "delay": result.delay,
+        result.measure: None,
+        **result.scores,
+        "baseline": result.baseline_name,
+        "nodes": result.history[-1].nodes,
+        **({"compare": result.peers} if result.peers else {}),
+        "drifts": [drift._asdict() for drift in result.drifts],
+        "columns": [column._asdict() for column in result.columns],
+    }
+    print(msgspec.json.format(msgspec.json.encode(summary).decode()))
+
+
+def print_summary(result: Result) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    late = f", each {result.delay:,} rows late" * bool(result.delay)
+    nodes = result.history[-1].nodes
+    console.print(
+        f"{result.rows:,} rows, {result.labels:,} labels{late}. The model ends with {nodes:,} nodes."
+    )
+    why = f", since {result.task_reason} (--task changes it)" * bool(result.task_reason)
+    console.print(f"Task: {result.task}{why}.\n", soft_wrap=True)
+    console.print(
+        _scores(result) if result.scores else "No row came after the first label, so none is scored."
+    )
+
+    drifts = [(f"{row:,}", kind, ", ".join(names), detail) for kind, row, names, detail in result.drifts]
+    console.print()
+    console.print(
+        _listing(("row", "drift", "features", "detail"), drifts) if drifts else "No drift was found."
+    )
+    console.print()
+    console.print(_listing(("column", "role", "read as", "note"), list(result.columns)))
+
+
+def _scores(result: Result) -> Table:
+    table = Table("", box=None, pad_edge=False)
+    for name in (
+        "streambls",
+        f"naive ({result.baseline_name})",
+        *(PEER_NAMES[name] for name in result.peers),
+    ):
+        table.add_column(name, justify="right")
+    for key, name in _SCORE_NAMES.items():
+        if key in result.scores:
+            naive = f"recent_baseline_{result.measure}" if key.startswith("recent") else f"baseline_{key}"
+            peers = (scores.get(key) for scores in result.peers.values())
+            scores = (result.scores[key], result.scores.get(naive), *peers)
+            table.add_row(name, *(_shown(key, score) for score in scores))
+    return table
+
+
+def _shown(key: str, score: float | None) -> str:
+    if score is None:
+        return ""
+    return f"{100 * score:.2f} %" if key in _SHARES else f"{score:.4g}"
+
+
+def _listing(headers: tuple[str, ...], lines: list[tuple[str, ...]]) -> Table:
+    table = Table(box=None, pad_edge=False, caption_justify="left")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for line in lines[:_MOST_LINES]:
+        table.add_row(*(Text(cell if cell.isprintable() else repr(cell)) for cell in line))
+    if len(lines) > _MOST_LINES:
+        table.caption = f"and {len(lines) - _MOST_LINES:,} more; --json lists all"
+    return table
