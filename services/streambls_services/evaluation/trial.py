@@ -46,8 +46,8 @@ class Trial:
     def run(self, delay: int, compare: bool, advance: Callable[[int], None]) -> Result:
         if self._task == "forecast" and (delay or compare):
             raise UserError("--delay and --compare are for classification and regression")
-        settings = self._settings(delay)
         try:
+            settings = self._settings(delay)
             state = ShardState.new(settings, self._model)
         except ValueError as error:
             raise UserError(str(error)) from None

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+from river import forest
+
+import streambls
+from streambls_services import cli
+from tests.services.shard.driver import Driver
+
+N_ROWS = 450
+
+
+@pytest.fixture
+def rows():
+    random = np.random.default_rng(0)
+    xs, zips = random.normal(size=N_ROWS).round(3).tolist(), random.choice(["90210", "01234"], N_ROWS).tolist()
+    zips[0] = "90210"
+    return [
+        ({"x": x, "zip": code}, int((x > 0) ^ (code == "01234"))) for x, code in zip(xs, zips, strict=True)
+    ]
+
+
+@pytest.fixture
+def file(tmp_path, rows):
+    lines = [f"{n},{x['x']},{x['zip']},{y}\n" for n, (x, y) in enumerate(rows)]
+    (tmp_path / "rows.csv").write_text("id,x,zip,y\n" + "".join(lines))
+    return tmp_path / "rows.csv"
+
+
+@pytest.fixture
+def evaluate(capsys):
+    def run(*arguments, fails=False):
+        with pytest.raises(SystemExit) as stop:
+            cli.main(["evaluate", *map(str, arguments)])
+        out, err = capsys.readouterr()
+        assert bool(stop.value.code) == fails, err
+        return err if fails else json.loads(out) if "--json" in arguments else out
+
+    return run
+
+
+def accuracy(model, rows, delay, learn):
+    predictions = []
+    for n, (x, _) in enumerate(rows):
+        predictions.append(model.predict_one(x))
+        if n >= delay:
+            learn(*rows[n - delay], min(delay, n - delay))
+    return np.mean([guess == y for guess, (_, y) in zip(predictions, rows, strict=True)][delay + 1 :])
+
+
+@pytest.mark.parametrize("delay", [0, 3, 150])
+def test_scores_are_those_of_a_plain_loop(evaluate, file, rows, delay):
+    result = evaluate(file, "--target", "Y", "--delay", delay, "--json", "--compare")
+    assert (result["rows"], result["labels"], result["task"]) == (N_ROWS, N_ROWS, "classification")
+    model, arf = streambls.BLSClassifier(seed=1), forest.ARFClassifier(seed=1)
+    ours = accuracy(model, rows, delay, lambda x, y, late: model.learn_one(x, y, delay=late))
+    theirs = accuracy(arf, rows, delay, lambda x, y, late: arf.learn_one(x, y))
+    assert result["accuracy"] == pytest.approx(ours)
+    # The forest's random choices follow the features' names, which differ.
+    assert result["compare"]["arf"]["accuracy"] == pytest.approx(theirs, abs=0.15)
+
+
+def test_saved_model_reads_events_as_it_read_the_file(evaluate, file, rows, tmp_path):
+    evaluate(file, "--target", "y", "--save", tmp_path / "model")
+    model = streambls.load(tmp_path / "model")
+    events = [{"x": 1.0, "zip": "90210"}, {"x": 1.0, "zip": "01234"}]
+    expected = [{str(y): share for y, share in model.predict_proba_one(x).items()} for x in events]
+    predictions = Driver(model).feed([{**events[0], "id": 1}, {**events[1], "label": "1"}]).predictions
+    assert [each["prediction"] for each in predictions] == [1, 0]
+    assert [each["probabilities"] for each in predictions] == [pytest.approx(each) for each in expected]
+    assert sorted(model.classes) == [0, 1]
+
+
+@pytest.mark.parametrize("delay", [0, 5, 1000])
+def test_rows_without_a_target_are_only_predicted(evaluate, tmp_path, delay):
+    lines = [f"2024-01-01T{n % 24:02}:00,{n % 24 + 0.5 if n % 3 else ''}\n" for n in range(600)]
+    (tmp_path / "a.csv").write_text("at,y\n" + "".join(lines))
+    result = evaluate(tmp_path / "a.csv", "--target", "y", "--json", "--delay", delay)
+    assert (result["task"], result["rows"], result["labels"]) == ("regression", 600, 400)
+    assert result["mae"] is None if delay > 600 else result["mae"] < result["baseline_mae"] / 2
+
+
+def test_summary_and_plot_keep_users_text_as_text(evaluate, tmp_path):
+    file = tmp_path / "$\\x$.csv"
+    file.write_text("[red]a,\x1b[2Jb,skip,y\n" + "".join(f"{n},1,2,{n / 7}\n" for n in range(300)))
+    out = evaluate(file, "--target", "y", "--ignore", "skip", "--compare", "--plot", tmp_path / "a.png")
+    assert "[red]a" in out
+    assert "\x1b" not in out
+    assert ["skip", "ignored", "number"] in [line.split() for line in out.splitlines()]
+    assert "river ARF" in out
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--target nope", "there is no column 'nope'"),
+        ("--target y --save missing/model", "folder that exists"),
+        ("--target y --save rows.csv", "already"),
+        ("--target y --plot a.txt", "--plot writes"),
+    ],
+)
+def test_mistakes_are_named(evaluate, file, monkeypatch, arguments, message):
+    monkeypatch.chdir(file.parent)
+    assert message in evaluate(file, *arguments.split(), fails=True)
+
+
+def test_label_that_does_not_suit_the_task_names_its_row(evaluate, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1,\n2,low\n3,high\n")
+    message = evaluate(tmp_path / "a.csv", "--target", "y", "--task", "regression", fails=True)
+    assert "data row 2: field 'y' must be a number, not 'low'" in message
