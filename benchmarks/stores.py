@@ -55,10 +55,11 @@ class Lmdb:
 
 class Rocks:
     def __init__(self, folder):
-        from streambls_services.join.disk import Disk
+        from streambls_services.join.disk import Disk, Edit
 
-        disk = Disk(folder)
-        self.write, self.read, self.close = disk.write, disk.read, disk.close
+        disk = Disk(folder, "")
+        self.read, self.close = disk.read, disk.close
+        self.write = lambda pairs: disk.write(Edit(pairs))
 
 
 def ids(numbers):

@@ -16,7 +16,6 @@ class Peer:
     """Scored as the shard's model is: on what it predicted when the row came, if it had seen a label by then."""
 
     def __init__(self, model: Any, is_classifier: bool, scaler: Any = None) -> None:
-        """With a scaler, numbers are standardised and categories one-hot; without, they go in as they are."""
         self.total = 0.0  # right answers, or absolute errors
         self._model, self._is_classifier, self._scaler = model, is_classifier, scaler
         self._categories: defaultdict[str, set[float]] = defaultdict(set)
@@ -55,16 +54,16 @@ class Peer:
     def _learn(self, numbers: dict[str, float], codes: dict[str, float], label: float) -> None:
         if self._scaler is not None:
             self._scaler.learn_one(numbers)
-            for name, code in codes.items():
-                if len(self._categories[name]) < _MOST_CATEGORIES:
-                    self._categories[name].add(code)
+        for name, code in codes.items():
+            if len(self._categories[name]) < _MOST_CATEGORIES:
+                self._categories[name].add(code)
         self._model.learn_one(self._inputs(numbers, codes), int(label) if self._is_classifier else label)
         self._has_learned = True
 
-    def _inputs(self, numbers: dict[str, float], codes: dict[str, float]) -> dict[str, Any]:
-        if self._scaler is None:
-            return numbers | {f"{name}=": str(code) for name, code in codes.items()}
-        inputs: dict[str, Any] = self._scaler.transform_one(numbers)
+    def _inputs(self, numbers: dict[str, float], codes: dict[str, float]) -> dict[str, float]:
+        inputs: dict[str, float] = (
+            dict(numbers) if self._scaler is None else self._scaler.transform_one(numbers)
+        )
         for name, categories in self._categories.items():
             inputs.update((f"{name}={code}", float(code == codes.get(name))) for code in categories)
         return inputs

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from streambls.arrays import Floats
 from streambls.monitoring import Drift
 
-
 PEER_NAMES = {"arf": "river ARF", "linear": "river linear"}
 
 

@@ -156,5 +156,10 @@ def _checkpoint(shard: Shard, peers: dict[str, Peer]) -> Checkpoint:
     report = shard.report()
     quality = report.monitor.quality
     totals = quality.correct if isinstance(quality, ClassTotals) else quality.absolute_errors
-    return Checkpoint(report.counts.learned, quality.scored, totals, {name: peer.total for name, peer in peers.items()}, report.nodes
+    return Checkpoint(
+        report.counts.learned,
+        quality.scored,
+        totals,
+        {name: peer.total for name, peer in peers.items()},
+        report.nodes,
     )

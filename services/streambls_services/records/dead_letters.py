@@ -9,8 +9,8 @@ from streambls_services.records.raw import Messages, RawBatch
 # Key and value together. In base64, a record of this size still fits a broker's default limit.
 MAX_RECORD_BYTES = 512 * 1024
 _TRUNCATED_BYTES = 16 * 1024
-# An escape makes six bytes of one, so only a short record is sure to fit as text.
-_MAX_TEXT_BYTES = MAX_RECORD_BYTES // 6
+# An escape makes six bytes of one, so only a short key or value is sure to fit as text.
+_MAX_TEXT_BYTES = 32 * 1024
 
 
 class Rejection(NamedTuple):

@@ -90,7 +90,10 @@ class ClassLabels(Labels):
 
 def _identity(value: Class) -> Class:
     """1, 1.0, "1", true and "true" are equal to Python, or are made so here."""
-    return as_number(value) if isinstance(value, str) and type_of(value) == "number" else value
+    if type_of(value) != "number":
+        return value
+    number = as_number(value)  # also refuses a magnitude that the model would
+    return number if isinstance(value, str) else value
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,10 @@ N_ROWS = 450
 @pytest.fixture
 def rows():
     random = np.random.default_rng(0)
-    xs, zips = random.normal(size=N_ROWS).round(3).tolist(), random.choice(["90210", "01234"], N_ROWS).tolist()
+    xs, zips = (
+        random.normal(size=N_ROWS).round(3).tolist(),
+        random.choice(["90210", "01234"], N_ROWS).tolist(),
+    )
     zips[0] = "90210"
     return [
         ({"x": x, "zip": code}, int((x > 0) ^ (code == "01234"))) for x, code in zip(xs, zips, strict=True)
@@ -53,11 +56,11 @@ def accuracy(model, rows, delay, learn):
 def test_scores_are_those_of_a_plain_loop(evaluate, file, rows, delay):
     result = evaluate(file, "--target", "Y", "--delay", delay, "--json", "--compare")
     assert (result["rows"], result["labels"], result["task"]) == (N_ROWS, N_ROWS, "classification")
-    model, arf = streambls.BLSClassifier(seed=1), forest.ARFClassifier(seed=1)
+    model, arf = streambls.BLSClassifier(seed=1), forest.ARFClassifier(seed=1, nominal_attributes=["zip"])
     ours = accuracy(model, rows, delay, lambda x, y, late: model.learn_one(x, y, delay=late))
     theirs = accuracy(arf, rows, delay, lambda x, y, late: arf.learn_one(x, y))
     assert result["accuracy"] == pytest.approx(ours)
-    # The forest's random choices follow the features' names, which differ.
+    # This forest takes the category whole, not one-hot, and so makes other random choices.
     assert result["compare"]["arf"]["accuracy"] == pytest.approx(theirs, abs=0.15)
 
 

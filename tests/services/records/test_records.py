@@ -31,7 +31,7 @@ def nested(depth):
     [
         (b"not json", "malformed", "malformed"),
         (b"", "malformed", "truncated"),
-        (b'{"x": "\xff"}', "malformed", "utf-8"),
+        (b'{"x": "\xff"}', "malformed", "UTF-8"),
         (b'{"x": "\\ud800"}', "malformed", ""),
         (b'{"x": NaN}', "malformed", "malformed"),
         (b'{"x": 1}{"x": 2}', "malformed", "trailing"),
@@ -58,7 +58,9 @@ def nested(depth):
 )
 @pytest.mark.parametrize("size", [1, 3])
 def test_bad_record_is_one_dead_letter_between_its_predicted_neighbours(value, cause, reason, size):
-    run = Driver().feed([{"x": 1, "at": "2024-01-01"}, Record(value, key=b"\xffk", partition=3), {"x": 2}], size)
+    run = Driver().feed(
+        [{"x": 1, "at": "2024-01-01"}, Record(value, key=b"\xffk", partition=3), {"x": 2}], size
+    )
     assert [each["source"]["offset"] for each in run.predictions] == [0, 2]
     assert run.model.seen[1] == {"x": 2}
     assert not run.model.learned
@@ -76,8 +78,8 @@ def test_bad_record_is_one_dead_letter_between_its_predicted_neighbours(value, c
         (None, b"\x00" * 1_048_000, False),
         (b"\x00" * 1_048_000, b"{}", False),
         (b"\x00" * 16_000, b"\x00" * 500_000, True),
-        (b"\x00" * 87_000, b"\x00" * 87_000, True),
-        (b"\x00" * 87_000, b"\x00" * 430_000, True),
+        (b"\x00" * 32_000, b"\x00" * 32_000, True),
+        (b"\x00" * 32_000, b"\x00" * 490_000, True),
     ],
     ids=range(5),
 )
@@ -131,7 +133,12 @@ def test_times_become_the_hour_and_weekday_on_their_own_clock():
 
 def test_objects_and_arrays_flatten_to_dotted_names():
     records = [{"a": {"b": 1, "c": [2, {"d": 3}]}}, {"a.b": 4, "a": 5}, {"a": {}}, nested(16)]
-    assert seen(records) == [{"a.b": 1, "a.c.0": 2, "a.c.1.d": 3}, {"a.b": 4, "a": 5}, {}, {".".join("a" * 16): 1}]
+    assert seen(records) == [
+        {"a.b": 1, "a.c.0": 2, "a.c.1.d": 3},
+        {"a.b": 4, "a": 5},
+        {},
+        {".".join("a" * 16): 1},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +156,9 @@ def test_include_and_ignore(settings, names):
 
 
 def test_reserved_fields_may_be_renamed_and_nested():
-    run = Driver(id_field="meta.uid", label_field="y").feed([{"meta": {"uid": 7, "n": 1}, "y": "2.5", "id": 3}])
+    run = Driver(id_field="meta.uid", label_field="y").feed(
+        [{"meta": {"uid": 7, "n": 1}, "y": "2.5", "id": 3}]
+    )
     assert run.predictions[0]["id"] == 7
     assert run.model.learned == [({"meta.n": 1, "id": 3}, 2.5, 0)]
 

@@ -58,7 +58,7 @@ def test_spellings_of_a_label_are_one_class(spellings, name, size):
 
 def test_labels_that_cannot_be_classes_are_dead_letters(monkeypatch):
     monkeypatch.setattr(labels, "MAX_CLASSES", 3)
-    given = ["a", {"b": 1}, "c" * 200, 10**120, "01", 1, "too many", "a"]
+    given = ["a", {"b": 1}, "c" * 200, 1e120, "01", 1, "too many", "a"]
     run = Driver(BLSClassifier()).feed([{"x": 1, "label": each} for each in given])
     assert run.model.classes == ["a", "01", 1]
     assert [letter["offset"] for letter in run.dead_letters] == [1, 2, 3, 6]
@@ -88,7 +88,9 @@ def test_imported_model_takes_over_the_waiting_rows_and_its_own_classes(tmp_path
     trained = BLSClassifier()
     for y in ("z", "1", "z"):
         trained.learn_one({"x": 1.0}, y)
-    run = Driver(BLSClassifier(), tmp_path).feed([event(n, x=1, label=n % 2) for n in range(9)] + [event("a", x=1)])
+    run = Driver(BLSClassifier(), tmp_path).feed(
+        [event(n, x=1, label=n % 2) for n in range(9)] + [event("a", x=1)]
+    )
     run.shard.replace_model(trained)
     run.feed([label("a", 1), event("b", x=1)])
     run.store.close()
