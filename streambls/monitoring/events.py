@@ -1,16 +1,17 @@
 """All that can be watched without labels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from streambls.arrays import Bools, Floats, Ints
+from streambls.arrays import Bools, Floats
 from streambls.inputs.table import Table
 from streambls.monitoring.presence import Presence
-from streambls.monitoring.report import Drift
+from streambls.monitoring.report import MAX_NAMED, Drift
 from streambls.monitoring.shift import WINDOW, ShiftDetector
 from streambls.monitoring.slots import Slots
 from streambls.storage import stored
 
-_MAX_NAMED = 10
 _ONLY_SLOT = np.zeros(1, np.int64)
 
 
@@ -44,25 +45,24 @@ class EventWatcher:
         return drifts
 
     def _input_drift(self) -> list[Drift]:
-        drifted = self.inputs.close_window(self.slots.is_text)
-        if not len(drifted):
+        drifted = sorted(self.inputs.close_window(self.slots.is_text), key=lambda moved: -moved[1])
+        if not drifted:
             return []
-        distance = self.inputs.distances[drifted[0]]
-        detail = f"{len(drifted)} of {len(self.slots)} inputs moved, by a distance of up to {distance:.2f}"
-        return [Drift("input", self.n_events, self._names(drifted[:_MAX_NAMED]), detail)]
+        detail = f"{len(drifted)} of {len(self.slots)} inputs moved, by a distance of up to {drifted[0][1]:.2f}"
+        return [Drift("input", self.n_events, self._names(slot for slot, _ in drifted[:MAX_NAMED]), detail)]
 
     def _prediction_drift(self) -> list[Drift]:
-        if not len(self.predictions.close_window(self._prediction_is_text)):
-            return []
-        detail = f"the predictions moved by a distance of {self.predictions.distances[0]:.2f}"
-        return [Drift("prediction", self.n_events, (), detail)]
+        return [
+            Drift("prediction", self.n_events, (), f"the predictions moved by a distance of {distance:.2f}")
+            for _, distance in self.predictions.close_window(self._prediction_is_text)
+        ]
 
     def _new_leaks(self) -> list[Drift]:
         self.presence.close_window()
         known, self.leaks = self.leaks, frozenset(self._names(self.presence.only_labelled()))
-        if new := sorted(self.leaks - known)[:_MAX_NAMED]:
+        if new := sorted(self.leaks - known)[:MAX_NAMED]:
             return [Drift("leak", self.n_events, tuple(new), "present only on events that carry their label")]
         return []
 
-    def _names(self, slots: Ints) -> tuple[str, ...]:
+    def _names(self, slots: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.slots.names[slot] for slot in slots)

@@ -6,7 +6,7 @@ from scipy.stats import rankdata
 from streambls.arrays import Floats, Ints
 from streambls.compiled import kernel
 from streambls.inputs.table import Table
-from streambls.monitoring.report import Drift
+from streambls.monitoring.report import MAX_NAMED, Drift
 from streambls.monitoring.slots import NO_SLOT, Slots, with_rows
 from streambls.storage import stored
 
@@ -15,7 +15,6 @@ _REST = 8192
 # A feature's error as a share of a naive guess's. The gap keeps a borderline feature from flapping.
 _FLAG_BELOW = 0.05
 _CLEAR_ABOVE = 0.25
-_MAX_NAMED = 10
 # Rows with equal values must not stay in time order, or runs of labels would look like skill.
 _SHUFFLE = np.argsort(np.arange(_SAMPLE) ** 3 * 2654435761 % 1000003)
 
@@ -72,7 +71,7 @@ class LeakDetector:
         self.leaks = frozenset(
             name for name, share in shares.items() if share < (_CLEAR_ABOVE if name in known else _FLAG_BELOW)
         )
-        return tuple(sorted(self.leaks - known)[:_MAX_NAMED])
+        return tuple(sorted(self.leaks - known)[:MAX_NAMED])
 
     def _error_shares(self) -> Floats:
         """Sort by each feature and guess each label from its neighbour's: 0 is perfect, 1 is naive."""

@@ -40,7 +40,7 @@ class Monitor:
             quality=self._quality.copy(),
             drifts=self._drifts.copy(),
             features=events.slots.names,
-            feature_shifts=events.inputs.distances.copy(),
+            feature_shifts=events.inputs.distances,
             feature_drifts=events.inputs.drifts.copy(),
             missing_rates=events.presence.missing_rates(),
             prediction_shift=float(events.predictions.distances[0]) if events.n_events else 0.0,

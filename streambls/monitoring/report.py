@@ -10,6 +10,7 @@ from streambls.storage import stored
 
 DriftKind = Literal["concept", "input", "prediction", "leak"]
 DRIFT_KINDS: tuple[DriftKind, ...] = get_args(DriftKind)
+MAX_NAMED = 10  # features in one drift
 
 
 @stored("monitoring.drift")

@@ -7,10 +7,13 @@ from numpy.typing import NDArray
 
 from streambls.arrays import Floats, Ints
 from streambls.inputs.table import Column
+from streambls.inputs.times import time_features
 from streambls.storage import stored
 
 MAX_FEATURES = 1024
 NO_SLOT = -1
+# That the hour and the weekday move on is no news.
+_CLOCK_SUFFIXES = tuple(f".{suffix}" for suffix in time_features(np.empty(0)))
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -38,18 +41,23 @@ class Slots:
         """The slot of each column, or `NO_SLOT`."""
         if columns == self._located[0]:
             return self._located[1]
-        slots = self._look_up(columns)
-        if len(self) < MAX_FEATURES and (slots == NO_SLOT).any():
-            self._admit(columns, values, np.flatnonzero(slots == NO_SLOT))
-            slots = self._look_up(columns)
-        if len(self) == MAX_FEATURES or (slots != NO_SLOT).all():
+        if unknown := self._unknown(columns):
+            self._admit(columns, values, unknown)
+        slots = np.array([self._slots.get(column, NO_SLOT) for column in columns], np.int64)
+        if not unknown:
             self._located = (columns, slots)
         return slots
 
-    def _look_up(self, columns: tuple[Column, ...]) -> Ints:
-        return np.array([self._slots.get(column, NO_SLOT) for column in columns], np.int64)
+    def _unknown(self, columns: tuple[Column, ...]) -> list[int]:
+        if len(self) == MAX_FEATURES:
+            return []
+        return [
+            index
+            for index, column in enumerate(columns)
+            if column not in self._slots and not column.name.endswith(_CLOCK_SUFFIXES)
+        ]
 
-    def _admit(self, columns: tuple[Column, ...], values: Floats, unknown: Ints) -> None:
+    def _admit(self, columns: tuple[Column, ...], values: Floats, unknown: list[int]) -> None:
         present = ~np.isnan(values[:, unknown])
         first_rows = present.argmax(axis=0)
         arrivals = sorted((first_rows[i], columns[unknown[i]]) for i in np.flatnonzero(present.any(axis=0)))

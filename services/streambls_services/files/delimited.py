@@ -21,7 +21,8 @@ _OPTIONS = (
 
 
 def delimited_source(database: DuckDBPyConnection, file: str) -> Source:
-    head = f"SELECT * FROM read_csv({file}, {_OPTIONS}, columns={{line: 'TEXT'}}, sep=chr(2), quote=chr(3), escape=chr(3))"
+    whole_lines = "columns={line: 'TEXT'}, sep=chr(2), quote=chr(3), escape=chr(3)"
+    head = f"SELECT * FROM read_csv({file}, {_OPTIONS}, {whole_lines})"
     lines = [f"{line or ''}\n" for (line,) in database.execute(f"{head} LIMIT {_HEAD_LINES}").fetchall()]
     separator = max(_SEPARATORS, key=lambda separator: _regular_rows(_split(lines, separator)))
     rows = _split(lines, separator)

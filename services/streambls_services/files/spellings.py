@@ -8,6 +8,9 @@ Kind = Literal["number", "text", "boolean", "time", "nested"]
 MISSING_TEXT = "('', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '\\n')"
 MISSING = MISSING_TEXT.replace(")", ", 'none', 'nat', '?', '-', '--', '.')")
 
+_MINUS = "\N{MINUS SIGN}"
+_APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
+
 
 class Spelling(NamedTuple):
     kind: Kind
@@ -19,14 +22,16 @@ class Spelling(NamedTuple):
 
 
 def _digits(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{thousands}\pZ''{_APOSTROPHE}]\d{{3}})+"
     return (
-        rf"(([1-9]\d{{0,2}}([{thousands}\pZ''’]\d{{3}})+|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
+        rf"(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
     )
 
 
 def _number(note: str, decimal: str, thousands: str) -> Spelling:
-    plain = rf"translate(regexp_replace({{x}}, '[{thousands}\pZ''’]', '', 'g'), '{decimal}−', '.-')"
-    fits = f"regexp_full_match({{x}}, '[-+−]?{_digits(decimal, thousands)}')"
+    ungrouped = rf"regexp_replace({{x}}, '[{thousands}\pZ''{_APOSTROPHE}]', '', 'g')"
+    plain = f"translate({ungrouped}, '{decimal}{_MINUS}', '.-')"
+    fits = f"regexp_full_match({{x}}, '[-+{_MINUS}]?{_digits(decimal, thousands)}')"
     return Spelling("number", note, f"CASE WHEN {fits} THEN TRY_CAST({plain} AS DOUBLE) END")
 
 
@@ -77,7 +82,8 @@ _EITHER = f"({_digits('.', ',')}|{_digits(',', '.')})"
 _UNIT = r"[\pL°%/²³\p{Sc}]{1,8}"
 # Also "$5", "(5)", "5-", "5 %", "5 kg" and "5.1kg", but neither "5th" nor "12A".
 LOOKS_NUMERIC = (
-    rf"regexp_full_match({{x}}, '[-+−(]?(\p{{Sc}}\pZ?)?[-−]?{_EITHER}(\pZ?[%\p{{Sc}})-]|\pZ{_UNIT})?"
+    rf"regexp_full_match({{x}}, '[-+{_MINUS}(]?(\p{{Sc}}\pZ?)?[-{_MINUS}]?{_EITHER}"
+    rf"(\pZ?[%\p{{Sc}})-]|\pZ{_UNIT})?"
     rf"|-?\d+[.,]\d+{_UNIT}')"
 )
 LOOKS_LIKE_TIME = r"regexp_matches({x}, '^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})([T ]|$)')"

@@ -17,7 +17,8 @@ def json_source(database: DuckDBPyConnection, file: str) -> Source:
         FROM ({objects})"""
     layouts = f"SELECT keys, min(row) AS row FROM ({keys}) GROUP BY keys"
     in_order = f"""
-        SELECT key FROM (SELECT row, unnest(keys) AS key, generate_subscripts(keys, 1) AS place FROM ({layouts}))
+        SELECT key
+        FROM (SELECT row, unnest(keys) AS key, generate_subscripts(keys, 1) AS place FROM ({layouts}))
         GROUP BY key ORDER BY min((row, place)) LIMIT {MAX_COLUMNS + 1}"""
     names = [name for (name,) in database.execute(in_order).fetchall()]
     pointers = ", ".join(literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names)
