@@ -48,7 +48,9 @@ class EventWatcher:
         drifted = sorted(self.inputs.close_window(self.slots.is_text), key=lambda moved: -moved[1])
         if not drifted:
             return []
-        detail = f"{len(drifted)} of {len(self.slots)} inputs moved, by a distance of up to {drifted[0][1]:.2f}"
+        detail = (
+            f"{len(drifted)} of {len(self.slots)} inputs moved, by a distance of up to {drifted[0][1]:.2f}"
+        )
         return [Drift("input", self.n_events, self._names(slot for slot, _ in drifted[:MAX_NAMED]), detail)]
 
     def _prediction_drift(self) -> list[Drift]:

@@ -29,7 +29,7 @@ class Monitor:
 
     def __init__(self, has_classes: bool) -> None:
         self._events = EventWatcher(has_classes)
-        self._concept = ConceptDetector()
+        self._concept = ConceptDetector(has_classes)
         self._leaks = LeakDetector(has_classes)
         self._history = LabelHistory()
         self._drifts = dict.fromkeys(DRIFT_KINDS, 0)

@@ -23,9 +23,7 @@ class Spelling(NamedTuple):
 
 def _digits(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{thousands}\pZ''{_APOSTROPHE}]\d{{3}})+"
-    return (
-        rf"(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
-    )
+    return rf"(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
 
 
 def _number(note: str, decimal: str, thousands: str) -> Spelling:
