@@ -15,12 +15,16 @@ class Section(BaseModel):
 
 
 class TlsSettings(Section):
-    enabled: bool = Field(False, description="Encrypt with TLS. Naming any TLS file turns it on too.")
-    ca_file: FilePath | None = Field(None, description="Authorities to trust (PEM); else the system's.")
-    certificate_file: FilePath | None = Field(None, description="Our certificate (PEM), for mutual TLS.")
-    key_file: FilePath | None = Field(None, description="The private key of that certificate (PEM).")
-    key_password: SecretStr | None = Field(None, description="The password of that key.")
-    key_password_file: FilePath | None = Field(None, description="A file that holds that password.")
+    enabled: bool = Field(default=False, description="Encrypt with TLS. Naming any TLS file turns it on too.")
+    ca_file: FilePath | None = Field(
+        default=None, description="Authorities to trust (PEM); else the system's."
+    )
+    certificate_file: FilePath | None = Field(
+        default=None, description="Our certificate (PEM), for mutual TLS."
+    )
+    key_file: FilePath | None = Field(default=None, description="The private key of that certificate (PEM).")
+    key_password: SecretStr | None = Field(default=None, description="The password of that key.")
+    key_password_file: FilePath | None = Field(default=None, description="A file that holds that password.")
 
     @model_validator(mode="after")
     def _check_pair(self) -> Self:
@@ -34,13 +38,17 @@ class TlsSettings(Section):
 
 
 class SaslSettings(Section):
-    mechanism: Mechanism | None = Field(None, description="How to log in.")
-    username: str | None = Field(None, description="The user; for OAUTHBEARER, the OAuth client id.")
-    password: SecretStr | None = Field(None, description="The password, or the OAuth client secret.")
-    password_file: FilePath | None = Field(None, description="A file that holds that password.")
-    token_file: FilePath | None = Field(None, description="A file with a bearer token, read at each login.")
-    token_url: str | None = Field(None, description="An OAuth endpoint that grants client credentials.")
-    scope: str | None = Field(None, description="The scope to ask that endpoint for.")
+    mechanism: Mechanism | None = Field(default=None, description="How to log in.")
+    username: str | None = Field(default=None, description="The user; for OAUTHBEARER, the OAuth client id.")
+    password: SecretStr | None = Field(default=None, description="The password, or the OAuth client secret.")
+    password_file: FilePath | None = Field(default=None, description="A file that holds that password.")
+    token_file: FilePath | None = Field(
+        default=None, description="A file with a bearer token, read at each login."
+    )
+    token_url: str | None = Field(
+        default=None, description="An OAuth endpoint that grants client credentials."
+    )
+    scope: str | None = Field(default=None, description="The scope to ask that endpoint for.")
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:
@@ -56,16 +64,22 @@ class SaslSettings(Section):
 
 
 class ConnectionSettings(Section):
-    bootstrap_servers: str = Field("localhost:9092", description="Brokers, as host:port,host:port.")
-    client: Client = Field("auto", description="auto takes confluent-kafka if installed, else kafka-python.")
+    bootstrap_servers: str = Field(default="localhost:9092", description="Brokers, as host:port,host:port.")
+    client: Client = Field(
+        default="auto", description="auto takes confluent-kafka if installed, else kafka-python."
+    )
     tls: TlsSettings = TlsSettings()
     sasl: SaslSettings = SaslSettings()
     client_properties: dict[str, bool | int | float | SecretStr] = Field(
-        {}, description="Further properties, under the names that the chosen client uses."
+        default={}, description="Further properties, under the names that the chosen client uses."
     )
-    request_timeout: float = Field(10, gt=0, description="Seconds to wait for the cluster to answer.")
-    session_timeout: float = Field(10, gt=0, description="Seconds of silence before a worker is replaced.")
-    transaction_timeout: float = Field(15, ge=1, description="Seconds before an open transaction aborts.")
+    request_timeout: float = Field(default=10, gt=0, description="Seconds to wait for the cluster to answer.")
+    session_timeout: float = Field(
+        default=10, gt=0, description="Seconds of silence before a worker is replaced."
+    )
+    transaction_timeout: float = Field(
+        default=15, ge=1, description="Seconds before an open transaction aborts."
+    )
 
     @property
     def security_protocol(self) -> str:

@@ -1,0 +1,86 @@
+"""What only shows on a real broker: other producers' records, other clients, and outages."""
+
+import signal
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+from confluent_kafka import Producer
+
+from deploy.local_kafka import LocalKafka
+from streambls_services.transport.connect import connect
+from streambls_services.transport.errors import TransactionFailed, Unavailable
+from streambls_services.transport.interface import Partition
+from streambls_services.transport.settings import ConnectionSettings
+
+CLIENTS = ["kafka-python", "confluent"]
+
+
+def connected(broker, client, **more):
+    return closing(connect(ConnectionSettings(bootstrap_servers=broker.address(), client=client, **more)))
+
+
+def read(reader, count):
+    values = []
+    while len(values) < count:
+        values += [value for batch in reader.poll(0.1) for value in batch.values]
+    return values
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_every_compression_is_read(broker, name, client):
+    values = {codec: codec.encode() * 500 for codec in ("gzip", "snappy", "lz4", "zstd")}
+    with connected(broker, client) as transport, closing(transport.reader()) as reader:
+        transport.create_topic(name, 1)
+        for codec, value in values.items():
+            with Producer({"bootstrap.servers": broker.address(), "compression.type": codec}) as producer:
+                producer.produce(name, value)
+        reader.assign({Partition(name, 0): 0})
+        assert read(reader, 4) == list(values.values())
+
+
+def test_the_two_clients_share_a_group(broker, name):
+    with ExitStack() as stack:
+        transports = [stack.enter_context(connected(broker, client, session_timeout=3)) for client in CLIENTS]
+        transports[0].create_topic(name, 2)
+        owned = {stack.enter_context(closing(each.join(name, name))): set() for each in transports}
+        while sorted(map(sorted, owned.values())) != [[0], [1]]:
+            time.sleep(0.05)
+            for membership in owned:
+                for kind, shards in membership.poll():
+                    owned[membership] = (
+                        owned[membership] | shards if kind == "assigned" else owned[membership] - shards
+                    )
+
+
+def test_an_outage_fails_calls_in_time_and_readers_carry_on_after_it(kafka_tools):
+    with LocalKafka() as broker, ExitStack() as stack:
+        sessions = []
+        for topic in CLIENTS:
+            transport = stack.enter_context(connected(broker, topic, request_timeout=2))
+            transport.create_topic(topic, 1)
+            reader = stack.enter_context(closing(transport.reader()))
+            reader.assign({Partition(topic, 0): 0})
+            writer = transport.transactional_writer(topic)
+            writer.write(topic, [b"before"])
+            writer.commit()
+            assert read(reader, 1) == [b"before"]
+            writer.write(topic, [b"never committed"])
+            writer.flush()
+            sessions.append((topic, transport, reader, writer))
+
+        broker.stop(signal.SIGTERM)
+        for topic, transport, reader, writer in sessions:
+            with pytest.raises(TransactionFailed), closing(writer):
+                writer.write(topic, [b"during"]) or writer.commit()
+            with pytest.raises(Unavailable):
+                transport.end_offsets([Partition(topic, 0)])
+            assert reader.poll(0.1) == []
+
+        broker.start()
+        for topic, transport, reader, _ in sessions:
+            with closing(transport.transactional_writer(topic)) as writer:
+                writer.write(topic, [b"after"])
+                writer.commit()
+            assert read(reader, 1) == [b"after"]
+            assert transport.describe_topic(topic).partitions == 1
