@@ -27,3 +27,10 @@ class TransactionFailed(TransportError):
 
 class Fenced(TransactionFailed):
     """A newer writer holds the transactional id, or the group has moved on without this member."""
+
+
+def with_connection_hint(error: TransportError) -> TransportError:
+    """A broker that expects TLS or a login only hangs up, just as if it were down."""
+    if isinstance(error, Unavailable):
+        return Unavailable(f"{error}; check the address, and whether the broker expects TLS or SASL")
+    return error

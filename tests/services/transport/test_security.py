@@ -132,7 +132,7 @@ def test_a_missing_permission_is_named(settings, name, password):
     bob = settings(sasl={"mechanism": "PLAIN", "username": "bob", "password": password})
     with closing(connect(bob)) as transport:
         for attempt in (transport.describe_topic, transport.transactional_writer):
-            with pytest.raises(Misconfigured, match="(?i)authoriz"):
+            with pytest.raises(Misconfigured, match=r"(?i)authoriz"):
                 attempt(name)
 
 
@@ -143,7 +143,7 @@ def test_a_wrong_address_is_named(client):
     assert "refused" in error.lower()
 
 
-@pytest.mark.parametrize("property_name", ["no.such.property", "linger.ms", "isolation.level"])
+@pytest.mark.parametrize("property_name", ["no.such.property", "request.timeout.ms", "isolation.level"])
 def test_a_bad_client_property_is_named_without_its_value(client, property_name):
     address = f"127.0.0.1:{free_port()}"
     properties = {property_name: "value-Pa55"}

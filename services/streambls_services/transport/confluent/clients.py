@@ -24,6 +24,9 @@ class ClientFactory:
 
     def open(self, kind: Callable[[dict[str, Any]], Client], properties: Mapping[str, Any]) -> Client:
         renamed = {OWN_NAMES.get(name, name): value for name, value in properties.items()}
+        if self.settings.sasl.mechanism == "OAUTHBEARER":
+            # Without a token the client would wait ten seconds, and then not say why.
+            fetch_token(self.settings.sasl, self.settings.request_timeout)
         try:
             return kind(self._common | renamed | self._overrides)
         except KafkaException as error:

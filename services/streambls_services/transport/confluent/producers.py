@@ -69,9 +69,11 @@ class ConfluentWriter:
             raise self._failure_kind(f"cannot write: no answer within {self._timeout:g} s")
 
     def close(self) -> None:
-        with suppress(KafkaException, RuntimeError):
-            self._producer.purge()
-            self._producer.close()
+        # The client's own close waits for ever to abort a transaction; letting go of it does not.
+        if hasattr(self, "_producer"):
+            with suppress(KafkaException):
+                self._producer.purge(blocking=False)
+            del self._producer
 
     def _look_up(self, topic: str) -> None:
         """Left to itself, the client may take a second to ask where a topic is."""

@@ -20,7 +20,12 @@ from streambls_services.transport.confluent.clients import ClientFactory
 from streambls_services.transport.confluent.consumers import ConfluentMembership, ConfluentReader
 from streambls_services.transport.confluent.errors import translate, translating
 from streambls_services.transport.confluent.producers import ConfluentTransactionalWriter, ConfluentWriter
-from streambls_services.transport.errors import Misconfigured, TransportError, Unavailable
+from streambls_services.transport.errors import (
+    Misconfigured,
+    TransportError,
+    Unavailable,
+    with_connection_hint,
+)
 from streambls_services.transport.interface import Partition, Topic
 from streambls_services.transport.settings import ConnectionSettings
 from streambls_services.transport.tuning import milliseconds
@@ -131,7 +136,7 @@ class ConfluentTransport:
                     refused = error.code() == KafkaError._SSL
                     failure = translate(error, doing, Misconfigured if refused else Unavailable)
             if isinstance(failure, Misconfigured) or time.monotonic() > deadline:
-                raise failure
+                raise with_connection_hint(failure)
 
 
 def _ours(partition: TopicPartition) -> Partition:

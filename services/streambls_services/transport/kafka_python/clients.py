@@ -11,7 +11,12 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import TypeAdapter, ValidationError
 
-from streambls_services.transport.errors import Misconfigured, TransportError, Unavailable
+from streambls_services.transport.errors import (
+    Misconfigured,
+    TransportError,
+    Unavailable,
+    with_connection_hint,
+)
 from streambls_services.transport.kafka_python.errors import translate
 from streambls_services.transport.settings import ConnectionSettings, TlsSettings, reveal
 from streambls_services.transport.tokens import fetch_token
@@ -51,19 +56,20 @@ class ClientFactory:
         except (KafkaError, ValueError) as error:
             network.close()
             otherwise = Unavailable if isinstance(error, KafkaError) else Misconfigured
-            raise self._explain(network.last_failure or error, otherwise) from None
+            raise self._explain(network.failure or error, otherwise) from None
 
     def _explain(self, cause: Exception, otherwise: type[TransportError]) -> TransportError:
-        if any(sign in str(cause) for sign in ("CERTIFICATE", "WRONG_VERSION_NUMBER", "ALERT")):
-            otherwise = Misconfigured
-        return translate(cause, f"connect to {self.settings.bootstrap_servers}", otherwise)
+        doing = f"connect to {self.settings.bootstrap_servers}"
+        return with_connection_hint(
+            translate(cause, doing, Misconfigured if _is_refusal(cause) else otherwise)
+        )
 
 
 class WatchedNetwork:
     """A client that fails to start reports only a timeout, and leaves its thread running. This mends both."""
 
     def __init__(self) -> None:
-        self.last_failure: Exception | None = None
+        self.failure: Exception | None = None
         self._client: Any = None
 
     def open(self, **config: Any) -> Any:
@@ -87,8 +93,8 @@ class WatchedNetwork:
 
     def _note(self, failure: Exception) -> None:
         # The last attempt is cut short by the deadline, and says less than those before it.
-        if self.last_failure is None or "timed out" not in str(failure).lower():
-            self.last_failure = failure
+        if self.failure is None or _is_refusal(failure):
+            self.failure = failure
 
 
 class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -99,12 +105,26 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return fetch_token(self._settings.sasl, self._settings.request_timeout).value
 
 
+class Masked(str):
+    """The client logs the repr of its configuration."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
+def _is_refusal(failure: Exception) -> bool:
+    tls_signs = ("CERTIFICATE", "WRONG_VERSION_NUMBER", "ALERT")
+    return isinstance(translate(failure, "", Unavailable), Misconfigured) or any(
+        sign in str(failure) for sign in tls_signs
+    )
+
+
 def _security(settings: ConnectionSettings) -> dict[str, Any]:
     return {
         "ssl_context": _tls_context(settings.tls) if settings.tls.in_use else None,
         "sasl_mechanism": settings.sasl.mechanism,
         "sasl_plain_username": settings.sasl.username,
-        "sasl_plain_password": reveal(settings.sasl.password, settings.sasl.password_file),
+        "sasl_plain_password": Masked(reveal(settings.sasl.password, settings.sasl.password_file) or ""),
         "sasl_oauth_token_provider": TokenProvider(settings),
     }
 
@@ -129,8 +149,8 @@ def _typed(name: str, value: Property) -> Any:
     """The environment gives only text, and kafka-python takes only the type of its default."""
     if name not in KNOWN_PROPERTIES:
         raise Misconfigured(f"kafka-python has no client property {name}")
-    kind = type(KNOWN_PROPERTIES[name])
+    kind = int if name.endswith("_bytes") else type(KNOWN_PROPERTIES[name])
     try:
-        return TypeAdapter(kind).validate_python(value) if kind in (bool, int, float) else value
+        return TypeAdapter(kind).validate_python(value) if kind in (bool, int, float) else Masked(value)
     except ValidationError:
         raise Misconfigured(f"client property {name} must be of type {kind.__name__}") from None
