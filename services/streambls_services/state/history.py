@@ -59,4 +59,4 @@ def _from_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, Shard]:
     if (found := read_snapshot(transport, home)) is None:
         raise UserError(f"shard {home.shard} of the service {home.service} has not started yet")
     settings = ShardSettings(task=read_identity(transport, home.service)["task"])
-    return found[0], Shard(settings, found[0].state, None)
+    return found.snapshot, Shard(settings, found.snapshot.state, None)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from streambls_services.join.store import WaitingStore
 from streambls_services.settings import WorkerSettings
@@ -12,7 +13,7 @@ from streambls_services.state.control import Command
 from streambls_services.state.journal import Journal, Progress
 from streambls_services.state.layout import Home
 from streambls_services.state.recovery import Recovered
-from streambls_services.state.snapshots import Outbox, Snapshot, WaitingCopy
+from streambls_services.state.snapshots import Chain, Outbox, Snapshot, WaitingCopy
 from streambls_services.transport.interface import Partition, Sink, Transport
 
 # So few waiting rows are copied into the snapshot. Otherwise one event that never gets its label would
@@ -28,10 +29,11 @@ class Keeper:
         settings: WorkerSettings,
         transport: Transport,
         home: Home,
-        snapshot: Snapshot,
+        chain: Chain,
         recovered: Recovered,
         on_snapshot: Callable[[int], None],
     ) -> None:
+        snapshot, self._full_size, self._delta_size = chain
         self.progress = recovered.progress
         self.outbox = Outbox(home)
         self.journal = Journal(transport, home.journal, recovered.position)
@@ -47,7 +49,7 @@ class Keeper:
         self._archived_at = snapshot.archived_at
         self._replay_seconds = recovered.replay_seconds
         self._snapshot_seconds = 0.0
-        self._in_flight: tuple[int, dict[Partition, int]] | None = None
+        self._obsolete: dict[Partition, int] = {}
 
     @property
     def has_changes(self) -> bool:
@@ -73,8 +75,10 @@ class Keeper:
             self.outbox.add_archived(Archived.of(shard, slot, now))
             self._archived_at = now
         oldest_needed = position if store is None else self._secure_waiting_rows(store)
+        self._obsolete = {home.journal: oldest_needed, home.control: control_floor}
+
         began = time.perf_counter()
-        snapshot = Snapshot(
+        full = Snapshot(
             self._origin,
             now,
             self._archived_at,
@@ -84,19 +88,25 @@ class Keeper:
             self._waiting,
             oldest_needed,
         )
-        size = self.outbox.add_snapshot(snapshot)
+        changes = shard.state.changes() if shard.state.task.uses_keys else None
+        if changes is not None and self._delta_size < self._full_size:
+            delta = replace(full, state=changes, follows=self._snapshot_position)
+            self._delta_size += self.outbox.add_snapshot(delta)
+        else:
+            self._full_size, self._delta_size = self.outbox.add_snapshot(full), 0
+            self._obsolete |= self._transport.end_offsets([home.snapshots])
         self._snapshot_seconds = time.perf_counter() - began
-        obsolete = {home.journal: oldest_needed, home.control: control_floor}
-        self._in_flight = size, obsolete | self._transport.end_offsets([home.snapshots])
         self._snapshot_at, self._snapshot_position, self._replay_seconds = now, position, 0.0
         self.journal.align()
 
     def committed(self) -> None:
         """Once a snapshot is whole, delete what it has made obsolete."""
-        if self._in_flight and not self.outbox:
-            (size, obsolete), self._in_flight = self._in_flight, None
-            self._transport.delete_records({each: offset for each, offset in obsolete.items() if offset})
-            self._on_snapshot(size)
+        if self._obsolete and not self.outbox:
+            self._transport.delete_records(
+                {each: offset for each, offset in self._obsolete.items() if offset}
+            )
+            self._obsolete = {}
+            self._on_snapshot(self._full_size + self._delta_size)
 
     def _secure_waiting_rows(self, store: WaitingStore) -> int:
         """Update the snapshot's copy of the rows, and return the oldest position that the rest need."""

@@ -66,7 +66,7 @@ def recover(
 
 def _gap_error(transport: Transport, home: Home, snapshot: Snapshot) -> Exception:
     newest = read_snapshot(transport, home)
-    if newest and newest[0].position > snapshot.position:
+    if newest and newest.snapshot.position > snapshot.position:
         return Unavailable(f"{home.journal} was trimmed while it was being read")
     return UserError(
         f"{home.journal} has lost records that the newest snapshot needs; only streambls may delete from it. "

@@ -1,8 +1,8 @@
 """Snapshots of a shard: written a few chunks with each transaction, so that none stalls the stream."""
 
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from streambls.storage import dumps, stored
 from streambls_services.shard.state import ShardState
@@ -46,12 +46,28 @@ class Snapshot:
     waiting: WaitingCopy | None
     oldest_needed: int
     """The journal before this offset may go once the snapshot is whole."""
+    follows: int | None = None
+    """In a delta, whose `state` holds only the models that changed: the position of the snapshot before."""
 
 
-def read_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, int] | None:
-    """The newest whole snapshot and its size in bytes."""
-    newest = deque(read_values(transport, home.snapshots), maxlen=1)
-    return (newest[0].load(), len(newest[0].data)) if newest else None
+class Chain(NamedTuple):
+    """The newest snapshot, with the sizes in bytes of the full one and the deltas that it was made from."""
+
+    snapshot: Snapshot
+    full_size: int
+    delta_size: int = 0
+
+
+def read_snapshot(transport: Transport, home: Home) -> Chain | None:
+    chain = None
+    for whole in read_values(transport, home.snapshots):
+        snapshot: Snapshot = whole.load()
+        if snapshot.follows is None:
+            chain = Chain(snapshot, len(whole.data))
+        elif chain and snapshot.follows == chain.snapshot.position:
+            snapshot = replace(snapshot, state=chain.snapshot.state.apply(snapshot.state))
+            chain = Chain(snapshot, chain.full_size, chain.delta_size + len(whole.data))
+    return chain
 
 
 class Outbox:

@@ -1,5 +1,6 @@
 """A member of the service's consumer group, which runs the shards that the group gives it."""
 
+import gc
 import logging
 import threading
 import time
@@ -38,6 +39,7 @@ class Worker:
         settings, transport = self._service.settings, self._service.transport
         # Before joining, so that wrong settings disturb nobody and a standby takes over with code compiled.
         warm_up(self._service)
+        gc.freeze()  # A full collection would otherwise stall the stream to walk every imported module.
         self._homes = prepare_topics(settings, transport)
         with closing(transport.join(settings.name, state_topic(settings.name, "shards"))) as membership:
             log.info("joined the group %s", settings.name)

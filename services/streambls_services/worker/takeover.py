@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 
 from streambls_services.errors import UserError
 from streambls_services.shard.shard import Shard
@@ -12,7 +13,7 @@ from streambls_services.state.journal import Progress, from_offsets, to_offsets
 from streambls_services.state.keeper import Keeper
 from streambls_services.state.layout import Home
 from streambls_services.state.recovery import recover
-from streambls_services.state.snapshots import Origin, Outbox, Snapshot, read_snapshot
+from streambls_services.state.snapshots import Chain, Origin, Outbox, Snapshot, read_snapshot
 from streambls_services.transport.interface import Membership, Partition, TransactionalWriter
 from streambls_services.worker.cache import open_store
 from streambls_services.worker.inbox import Inbox
@@ -33,7 +34,8 @@ def take_over(
     partitions = data_partitions(settings, given_topics(settings, transport), home)
     # Fence before reading: from here on the journal grows only by our own hand.
     writer = resources.enter_context(closing(transport.transactional_writer(home.transactional_id)))
-    snapshot, size = read_snapshot(transport, home) or _first_start(service, home, partitions, writer)
+    chain = read_snapshot(transport, home) or _first_start(service, home, partitions, writer)
+    snapshot = chain.snapshot
 
     store = resources.enter_context(open_store(settings, home, snapshot.origin.lineage))
     shard = Shard(settings, snapshot.state, store, index=home.shard, count=home.shards, codec=service.codec)
@@ -45,17 +47,12 @@ def take_over(
     reader = resources.enter_context(closing(transport.reader()))
     source = Source(transport, reader, inbox, home.control, progress.control_offset, service.now)
     keeper = Keeper(
-        settings,
-        transport,
-        home,
-        snapshot,
-        recovered,
-        lambda size: metrics.snapshot_written(home.shard, size),
+        settings, transport, home, chain, recovered, partial(metrics.snapshot_written, home.shard)
     )
 
     seconds = time.monotonic() - began
     metrics.take_over(home.shard, shard.report(), seconds)
-    metrics.snapshot_written(home.shard, size, snapshot.time / 1000)
+    metrics.snapshot_written(home.shard, chain.full_size + chain.delta_size, snapshot.time / 1000)
     log.info(
         "shard %d is live at model version %d, after %.1f s",
         home.shard,
@@ -68,7 +65,7 @@ def take_over(
 
 def _first_start(
     service: Service, home: Home, partitions: list[Partition], writer: TransactionalWriter
-) -> tuple[Snapshot, int]:
+) -> Chain:
     """Commit the first model and the resolved offsets before any record is read."""
     settings, transport = service.settings, service.transport
     if transport.end_offsets([home.journal])[home.journal]:
@@ -87,7 +84,7 @@ def _first_start(
     while outbox:
         outbox.write_some(writer)
         writer.commit()
-    return snapshot, size
+    return Chain(snapshot, size)
 
 
 def _resume_offsets(

@@ -9,12 +9,18 @@ from streambls_services.shard.settings import ShardSettings
 from streambls_services.shard.shard import Shard
 from streambls_services.worker.service import Service
 
-ROWS = 200
+# Enough for the drift monitors to compare windows. Few have labels, as a wide model learns slowly.
+ROWS = 2_600
+LABELLED_ROWS = 300
 
 
 def warm_up(service: Service) -> None:
     """Check that the model suits the task, and compile its kernels before real events wait for them."""
-    values = [json.dumps({"x": row % 7, "label": row % 2}).encode() for row in range(ROWS)]
+    labelled = ROWS if service.settings.task == "forecast" else LABELLED_ROWS
+    records = [
+        {"x": row % 7, "y": row % 5, "label": row % 2 if row < labelled else None} for row in range(ROWS)
+    ]
+    values = [json.dumps(record).encode() for record in records]
     rows = np.arange(ROWS)
     batch = RawBatch("warm-up", np.zeros(ROWS, bool), 0 * rows, rows, rows + 1, [b"key"] * ROWS, values)
     shard = Shard(ShardSettings(task=service.settings.task), service.new_state(), None)
