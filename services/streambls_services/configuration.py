@@ -138,6 +138,8 @@ def _explain(error: ValidationError, origins: Mapping[tuple[str, ...], str]) -> 
     """Name each wrong setting but never its value, which may be a secret."""
     problems = []
     for problem in error.errors(include_input=False):
+        if problem["type"] == "default_factory_not_called":
+            continue  # Only a consequence of another problem.
         message = problem["msg"].removeprefix("Value error, ")
         if where := tuple(map(str, problem["loc"])):
             origin = origins.get(where[:2]) or origins.get(where[:1]) or ".".join(where)

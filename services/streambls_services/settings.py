@@ -1,7 +1,7 @@
 """Every setting of the service. Flags, TOML keys and STREAMBLS_* variables all derive from this schema."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,17 +9,28 @@ from streambls_services.models import ModelSettings
 from streambls_services.shard.settings import ShardSettings
 from streambls_services.transport.settings import ConnectionSettings, Section
 
+DEFAULT_NAME = "streambls"
+
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=200)]
 
 
+def _default_output_topic(given: dict[str, Any]) -> str:
+    # A second service, such as a challenger, must not mix its predictions into the first one's.
+    name = given.get("name", DEFAULT_NAME)
+    return "predictions" if name == DEFAULT_NAME else f"{name}.predictions"
+
+
 class ServiceName(Section):
-    name: TopicName = Field("streambls", description="Names the consumer group and the state topics.")
+    name: TopicName = Field(DEFAULT_NAME, description="Names the consumer group and the state topics.")
 
 
 class TopicSettings(ServiceName):
     input_topic: TopicName = Field("events", description="Where events arrive.")
     label_topic: TopicName | None = Field(None, description="Where late labels arrive, if any do.")
-    output_topic: TopicName = Field("predictions", description="Where predictions go.")
+    output_topic: TopicName = Field(
+        default_factory=_default_output_topic,
+        description="Where predictions go; else predictions, or NAME.predictions for a service with a --name.",
+    )
     dead_letter_topic: TopicName | None = Field(None, description="For bad records; else NAME.dead-letters.")
     drift_topic: TopicName | None = Field(None, description="For drift detections; else NAME.drift.")
 
