@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streambls.estimators.bls import BLSClassifier as BLSClassifier
     from streambls.estimators.bls import BLSRegressor as BLSRegressor
+    from streambls.estimators.oselm import OSELMClassifier as OSELMClassifier
+    from streambls.estimators.oselm import OSELMRegressor as OSELMRegressor
+    from streambls.estimators.stacked import StackedBLSClassifier as StackedBLSClassifier
+    from streambls.estimators.stacked import StackedBLSRegressor as StackedBLSRegressor
     from streambls.storage import load as load
     from streambls.storage import save as save
 
@@ -13,6 +17,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "BLSClassifier": "streambls.estimators.bls",
     "BLSRegressor": "streambls.estimators.bls",
+    "OSELMClassifier": "streambls.estimators.oselm",
+    "OSELMRegressor": "streambls.estimators.oselm",
+    "StackedBLSClassifier": "streambls.estimators.stacked",
+    "StackedBLSRegressor": "streambls.estimators.stacked",
     "load": "streambls.storage",
     "save": "streambls.storage",
 }

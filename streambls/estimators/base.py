@@ -10,7 +10,7 @@ from river import base
 
 from streambls.arrays import Floats
 from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values, to_sequence
-from streambls.estimators.learner import DELAY, LABEL, WEIGHT, Learner
+from streambls.estimators.learner import DELAY, LABEL, WEIGHT, BatchLearner, Learner
 from streambls.inputs.frames import to_table
 from streambls.inputs.rows import Rows, from_table
 from streambls.inputs.table import Table
@@ -48,7 +48,13 @@ class Estimator(base.Estimator):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, delay: Any = 0) -> None:
         """Learn the rows of a dataframe or array in order, exactly as `learn_one` would."""
-        self._step_labelled(X, y, w, delay)
+        self._advance(to_table(X), _complete(y), w, delay, predict=False)
+
+    @abc.abstractmethod
+    def _advance(
+        self, table: Table, labels: Labels, weights: Any, delays: Any, predict: bool
+    ) -> tuple[Floats, Floats]:
+        """Check, encode and run a batch. Returns its encoded labels and the learner's output."""
 
     @property
     def n_nodes(self) -> int:
@@ -74,19 +80,19 @@ class Estimator(base.Estimator):
         """Remove the `n` least useful nodes, without retraining."""
         self._learner.prune_nodes(_node_count(n))
 
-    def _step_labelled(self, X: Any, y: Any, w: Any, delay: Any) -> Any:
-        labels = to_sequence(y, "y")
-        if (row := _first_missing(labels)) is not None:
-            raise ValueError(f"the label in row {row} is missing")
-        return self.step(to_table(X), labels, w, delay)
+    def _step_labelled(self, X: Any, y: Any, w: Any) -> Any:
+        return self.step(to_table(X), _complete(y), w)
 
     def _step_unlabelled(self, X: Any) -> Any:
         table = to_table(X)
         return self.step(table, [None] * len(table))
 
-    def _run(self, rows: Rows, lessons: Floats, n_outputs: int) -> Floats:
+    def _run(self, rows: Rows, lessons: Floats, n_outputs: int, predict: bool) -> Floats:
         out = np.zeros((len(lessons), n_outputs))
-        self._learner.run(rows.keys, rows.values, lessons, out)
+        if not predict and isinstance(self._learner, BatchLearner):
+            self._learner.learn(rows.keys, rows.values, lessons)
+        else:
+            self._learner.run(rows.keys, rows.values, lessons, out)
         self.n_learned += int(np.count_nonzero(lessons[:, LABEL] == lessons[:, LABEL]))
         return out
 
@@ -124,6 +130,13 @@ def _for_each_row(amounts: Any, subject: str, n_rows: int) -> Floats | float:
     for row in np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT))):
         check_amount(values[row], f"{subject} in row {row}")
     return values
+
+
+def _complete(y: Any) -> Labels:
+    labels = to_sequence(y, "y")
+    if (row := _first_missing(labels)) is not None:
+        raise ValueError(f"the label in row {row} is missing")
+    return labels
 
 
 def _first_missing(labels: Labels) -> int | None:

@@ -1,5 +1,7 @@
 """river's classifier interface over a learner."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,6 +9,7 @@ import numpy as np
 from river import base
 from river.utils.dataframe import to_native_frame, to_native_series
 
+from streambls.arrays import Floats
 from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_classes
 from streambls.estimators.learner import LABEL, Learner
@@ -37,8 +40,9 @@ class Classifier(Estimator, base.Classifier):
         except (KeyError, TypeError):
             if y is None:
                 raise ValueError("the label is missing") from None
-            self._adopt(encode_classes(self._indices, [y])[0])
-            index = self._indices[y]
+            with self._classes_of([y]) as encoded:
+                self._learn_row(rows, encoded[0], w, delay)
+            return
         self._learn_row(rows, index, w, delay)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
@@ -61,31 +65,38 @@ class Classifier(Estimator, base.Classifier):
 
     def predict_then_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Predict each row from the rows before it only, then learn it. Returns what `predict_many` does."""
-        return _best_classes(self._step_labelled(X, y, w, 0), X)
+        return _best_classes(self._step_labelled(X, y, w), X)
 
     def step(self, table: Table, labels: Labels, weights: Any = 1.0, delays: Any = 0) -> ClassPredictions:
-        rows, lessons, labels = prepare(table, labels, weights, delays)
         known_before = len(self.classes)
-        indices, lessons[:, LABEL] = encode_classes(self._indices, labels)
-        self._adopt(indices)
-        probabilities = self._run(rows, lessons, max(len(indices), 1))
-        known = np.fmax.accumulate(np.concatenate(([known_before], lessons[:, LABEL] + 1)))[:-1].astype(
-            np.int64
-        )
+        encoded, probabilities = self._advance(table, labels, weights, delays, predict=True)
+        known = np.fmax.accumulate(np.concatenate(([known_before], encoded + 1)))[:-1].astype(np.int64)
         best = probabilities.argmax(axis=1) - (known == 0)
-        return ClassPredictions(self.classes.copy(), probabilities[:, : len(indices)], best, known)
+        return ClassPredictions(self.classes.copy(), probabilities[:, : len(self.classes)], best, known)
 
     def _probabilities(self, x: dict[Any, Any]) -> list[float]:
         keys, values = from_dict(x)
         self._learner.run(keys, values, NO_LESSON, buffers.out)
         return buffers.out_view[: len(self.classes)].tolist()  # type: ignore[return-value]
 
-    def _adopt(self, indices: dict[Any, int]) -> None:
-        if indices is self._indices:
-            return
+    def _advance(
+        self, table: Table, labels: Labels, weights: Any, delays: Any, predict: bool
+    ) -> tuple[Floats, Floats]:
+        rows, lessons, labels = prepare(table, labels, weights, delays)
+        with self._classes_of(labels) as encoded:
+            lessons[:, LABEL] = encoded
+            n_classes = int(np.fmax.reduce(encoded + 1, initial=max(len(self.classes), 1)))
+            return encoded, self._run(rows, lessons, n_classes, predict)
+
+    @contextmanager
+    def _classes_of(self, labels: Labels) -> Iterator[Floats]:
+        """Each label's index. New classes are adopted only if the learner accepts their rows."""
+        indices, encoded = encode_classes(self._indices, labels)
         if _room(len(indices)) > _room(len(self._indices)):
             self._learner.make_room(_room(len(indices)))
-        self._indices, self.classes = indices, list(indices)
+        yield encoded
+        if indices is not self._indices:
+            self._indices, self.classes = indices, list(indices)
 
 
 def _room(n_classes: int) -> int:

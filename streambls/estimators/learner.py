@@ -1,6 +1,6 @@
 """What an estimator needs of the model inside it."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from streambls.arrays import Floats, Ints
 
@@ -32,3 +32,10 @@ class Learner(Protocol):
     def add_feature_nodes(self, count: int) -> None: ...
 
     def prune_nodes(self, count: int) -> None: ...
+
+
+@runtime_checkable
+class BatchLearner(Learner, Protocol):
+    """A learner that saves much work when nobody wants its predictions."""
+
+    def learn(self, keys: Ints, values: Floats, lessons: Floats) -> None: ...

@@ -7,6 +7,7 @@ import numpy as np
 from river import base
 from river.utils.dataframe import to_native_series
 
+from streambls.arrays import Floats
 from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_values
 from streambls.estimators.learner import LABEL
@@ -49,18 +50,23 @@ class Regressor(Estimator, base.Regressor):
 
     def predict_then_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Predict each row from the rows before it only, then learn it. Returns what `predict_many` does."""
-        return _means(self._step_labelled(X, y, w, 0), X)
+        return _means(self._step_labelled(X, y, w), X)
 
     def step(self, table: Table, labels: Labels, weights: Any = 1.0, delays: Any = 0) -> ValuePredictions:
-        rows, lessons, labels = prepare(table, labels, weights, delays)
-        lessons[:, LABEL] = encode_values(labels)
         is_new = self.n_learned == 0
-        out = self._run(rows, lessons, 2)
+        values, out = self._advance(table, labels, weights, delays, predict=True)
         if is_new:
-            labelled = np.flatnonzero(~np.isnan(lessons[:, LABEL]))
+            labelled = np.flatnonzero(~np.isnan(values))
             out[: labelled[0] + 1 if len(labelled) else None] = np.nan
         mean, sd = out.T.copy()
         return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
+
+    def _advance(
+        self, table: Table, labels: Labels, weights: Any, delays: Any, predict: bool
+    ) -> tuple[Floats, Floats]:
+        rows, lessons, labels = prepare(table, labels, weights, delays)
+        lessons[:, LABEL] = encode_values(labels)
+        return lessons[:, LABEL], self._run(rows, lessons, 2, predict)
 
 
 def _means(predictions: ValuePredictions, X: Any) -> Any:

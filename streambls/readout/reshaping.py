@@ -30,12 +30,17 @@ def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
 
 def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> Ints:
     """Candidates to remove, picked in turn: without node j the ridge objective rises by ‖W_j‖² / P_jj."""
-    P, W = P[np.ix_(candidates, candidates)], W[candidates]
+    variances, W = P.diagonal().copy(), W.copy()
+    is_open = np.isin(np.arange(len(P)), candidates)
     picked = np.zeros(count, np.int64)
+    # With the picks so far removed, P has become P − removalsᵀ·removals.
+    removals = np.zeros((count, len(P)))
     for turn in range(count):
-        cost = np.square(W).sum(axis=1) / np.maximum(np.diag(P), 1e-300)
-        cost[picked[:turn]] = np.inf
-        j = picked[turn] = cost.argmin()
-        share = P[j] / P[j, j]
-        P, W = P - np.outer(share, P[j]), W - np.outer(share, W[j])
-    return candidates[picked]
+        cost = np.square(W).sum(axis=1) / np.maximum(variances, 1e-100)
+        j = picked[turn] = np.flatnonzero(is_open)[cost[is_open].argmin()]
+        is_open[j] = False
+        root = np.sqrt(max(variances[j], 1e-15 * P[j, j]))
+        removals[turn] = (P[j] - removals[:turn, j] @ removals[:turn]) / root
+        W -= np.outer(removals[turn], W[j] / root)
+        variances -= np.square(removals[turn])
+    return picked
