@@ -81,8 +81,8 @@ class BLSClassifier(_BLS, Classifier):
     forgetting
         1 weighs all rows alike. 0.999 lets a row fade over at most about a thousand more, and follows drift.
     solver
-        "recursive" updates the weights with each row, and suits streams. "gram" adds up rows and solves when asked:
-        it suits batches, thousands of nodes and tiny ridges, and can `merge`, but cannot forget.
+        "recursive" updates the weights with each row, and suits streams. "gram" adds up rows and solves when
+        asked: it suits batches, thousands of nodes and tiny ridges, and can `merge`, but cannot forget.
     window
         How many recent rows are kept for fitting new nodes. By default 8 for each node, and at least 2,048.
     """

@@ -32,8 +32,9 @@ class OSELMClassifier(Classifier):
     Examples
     --------
     >>> from river import datasets, evaluate, metrics
-    >>> accuracy = evaluate.progressive_val_score(datasets.Bananas(), OSELMClassifier(seed=1),
-    metrics.Accuracy()) >>> accuracy.get() > 0.85 True
+    >>> model = OSELMClassifier(seed=1)
+    >>> evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.85
+    True
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """Named values to the dense matrix that a given network reads."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ _NO_LESSONS = np.empty((0, 3))
 @stored("standardised-inputs")
 class StandardisedInputs:
     """A column for each numeric feature and each category, standardised as the rows before it suggest."""
+
+    width: int
+    _fill: Callable[..., int]
 
     def __init__(self) -> None:
         self._use(new_slots())
@@ -64,7 +68,7 @@ class StandardisedInputs:
 
 @kernel
 def _width(slots: Slots) -> int:
-    return min(slots.counters[USED], MAX_COLUMNS)  # type: ignore[no-any-return]
+    return int(min(slots.counters[USED], MAX_COLUMNS))
 
 
 @entry

@@ -29,7 +29,8 @@ class PixelInputs:
         np.copyto(images, 0.0, where=np.isnan(images) | ~present)
         images -= images.mean(axis=1, keepdims=True)
         spread = np.sqrt(np.square(images).mean(axis=1, keepdims=True))
-        return np.divide(images, spread, out=images, where=spread > 0)
+        images /= np.where(spread > 0, spread, 1.0)
+        return images
 
     def learn(self, keys: Ints, values: Floats, lessons: Floats) -> Floats:
         """Nothing is learned, but the first labelled image shows whether the pixels are named as expected."""

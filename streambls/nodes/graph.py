@@ -115,7 +115,8 @@ class Graph:
 
     def _late_weights(self, number: int, layer: Dense, position: int) -> Floats:
         rng = np.random.default_rng([self._seed, number, position])
-        return rng.uniform(-1, 1, layer.width) * np.sqrt(3) * self.groups[number].late_scale
+        limit = np.sqrt(3) * self.groups[number].late_scale
+        return rng.uniform(-limit, limit, layer.width)
 
 
 def _joined(matrices: list[Floats]) -> Floats:

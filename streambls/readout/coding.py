@@ -22,7 +22,7 @@ class Classes:
         self.n_outputs = 0
 
     def encode(self, labels: Floats, room: int) -> Floats:
-        return (labels[:, None] == np.arange(room)).astype(np.float64)
+        return np.asarray(labels[:, None] == np.arange(room), np.float64)
 
     def note(self, labels: Floats) -> None:
         self.n_outputs = int(np.fmax.reduce(labels + 1, initial=self.n_outputs))

@@ -112,7 +112,7 @@ class GramReadout:
         """The ridge objective over N²/(N + width), which nears N − width but stays positive."""
         objective = max(self._squares - float(np.vdot(self._moment, self._solve())), 0.0) + more_squares
         n_rows = np.maximum(self._n_rows + more_rows, 1.0)
-        return objective * (n_rows + len(self._gram)) / n_rows**2
+        return np.asarray(objective * (n_rows + len(self._gram)) / n_rows**2)
 
     def _taught(self, offsets: Floats, lessons: Floats) -> Floats:
         targets = self._coding.encode(lessons[:, LABEL], self._moment.shape[1])
