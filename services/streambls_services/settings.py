@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from streambls_services.avro.settings import FormatSettings
 from streambls_services.models import ModelSettings
 from streambls_services.shard.settings import ShardSettings
 from streambls_services.transport.settings import ConnectionSettings, Section
@@ -78,5 +79,5 @@ class WorkerSettings(Section):
     metrics_port: int = Field(9464, ge=0, le=65535, description="Their port; 0 takes any free one.")
 
 
-class Settings(ConnectionSettings, WorkerSettings, ModelSettings, TopicSettings, ShardSettings):
+class Settings(ConnectionSettings, FormatSettings, WorkerSettings, ModelSettings, TopicSettings, ShardSettings):
     """What `streambls serve` takes."""

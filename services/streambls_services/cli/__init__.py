@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable
 
 import typer
 
-from streambls_services.cli.model import MODEL_COMMANDS
 from streambls_services.cli.evaluate import evaluate
+from streambls_services.cli.model import MODEL_COMMANDS
 from streambls_services.cli.options import with_settings_flags
+from streambls_services.cli.produce import produce
 from streambls_services.cli.resend import resend
 from streambls_services.cli.serve import serve
+from streambls_services.cli.tail import tail
 from streambls_services.errors import UserError
 from streambls_services.transport.errors import TransportError
 
@@ -17,6 +19,8 @@ COMMANDS: list[Callable[..., None]] = [
     # One line for each command, in the order that --help shows them.
     evaluate,
     serve,
+    produce,
+    tail,
     resend,
 ]
 

@@ -5,6 +5,7 @@ import signal
 import threading
 from contextlib import closing
 
+from streambls_services.avro.settings import new_codec
 from streambls_services.settings import Settings
 
 
@@ -28,8 +29,9 @@ def serve(settings: Settings) -> None:
         metrics = Metrics(settings.name)
         with serve_metrics(metrics, settings.metrics_host, settings.metrics_port) as server:
             given_topics(settings, transport)
+            codec = new_codec(settings, (settings.output_topic, settings.task))
             log.info("metrics on http://%s:%d/metrics", settings.metrics_host, server.port)
-            Worker(Service(settings, transport, metrics)).run(stop)
+            Worker(Service(settings, transport, metrics, codec)).run(stop)
 
 
 def _start_logging() -> logging.Logger:

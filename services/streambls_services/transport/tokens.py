@@ -41,6 +41,11 @@ def _grant_request(sasl: SaslSettings, url: str) -> urllib.request.Request:
     form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
     request = urllib.request.Request(url, urlencode(form).encode())
     secret = reveal(sasl.password, sasl.password_file)
-    login = f"{quote_plus(sasl.username or '')}:{quote_plus(secret or '')}"
-    request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+    add_login(request, quote_plus(sasl.username or ""), quote_plus(secret or ""))
     return request
+
+
+def add_login(request: urllib.request.Request, username: str, password: str) -> None:
+    """HTTP basic authentication, which a redirect does not carry to another host."""
+    login = base64.b64encode(f"{username}:{password}".encode()).decode()
+    request.add_unredirected_header("Authorization", f"Basic {login}")

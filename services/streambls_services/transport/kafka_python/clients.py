@@ -29,6 +29,9 @@ KNOWN_PROPERTIES = (
 # It logs every retry as an error, and what matters reaches us as an exception.
 if logging.getLogger("kafka").level == logging.NOTSET:
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
+# At the debug level these two print each request, logins included.
+for part in ("kafka.net", "kafka.protocol"):
+    logging.getLogger(part).setLevel(max(logging.INFO, logging.getLogger(part).getEffectiveLevel()))
 
 
 class ClientFactory:

@@ -1,0 +1,1 @@
+"""Records in Avro, framed for a Confluent-style Schema Registry."""

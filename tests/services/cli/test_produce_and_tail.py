@@ -1,0 +1,103 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from streambls_services.cli import main
+from streambls_services.feed import Feed
+from streambls_services.transport.connect import connect
+from streambls_services.transport.settings import ConnectionSettings
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "sales.csv"
+    path.write_text("amount,city,Sold\n1.5,Oslo,1\n2.5,Tromsø,\n3.5,Oslo,0\n")
+    return path
+
+
+@pytest.fixture
+def tail(run, broker):
+    def tail(topic):
+        code, out, _ = run(
+            "tail", "--bootstrap-servers", broker.address(), "--output-topic", topic, "--no-follow"
+        )
+        assert code == 0
+        return out.splitlines()
+
+    return tail
+
+
+def test_a_file_comes_back_as_events_and_late_labels(run, tail, broker, file, name):
+    topics = [
+        "--bootstrap-servers",
+        broker.address(),
+        "--input-topic",
+        name,
+        "--label-topic",
+        f"{name}-labels",
+    ]
+    code, out, _ = run(
+        "produce", file, *topics, "--target", "sold", "--delay", 1, "--key", "city", "--rate", 100
+    )
+    assert (code, out) == (0, "sent 3 events and 2 labels\n")
+    assert list(map(json.loads, tail(name))) == [
+        {"id": "sales.csv:1", "amount": 1.5, "city": "Oslo"},
+        {"id": "sales.csv:2", "amount": 2.5, "city": "Tromsø"},
+        {"id": "sales.csv:3", "amount": 3.5, "city": "Oslo"},
+    ]
+    labels = [{"id": "sales.csv:1", "label": 1}, {"id": "sales.csv:3", "label": 0}]
+    assert list(map(json.loads, tail(f"{name}-labels"))) == labels
+
+
+def test_tail_lets_no_record_steer_the_terminal(tail, broker, name):
+    with closing(connect(ConnectionSettings(bootstrap_servers=broker.address()))) as transport:
+        transport.create_topic(name, 1)
+        with closing(transport.writer()) as writer:
+            writer.write(name, ['{\n"id": "é\x9b2J\u202e"}'.encode(), b"\x1b[2J\xff"])
+            writer.flush()
+    lines = tail(name)
+    assert all(map(str.isprintable, lines))
+    assert list(map(json.loads, lines)) == [{"id": "é\x9b2J\u202e"}, "\x1b[2J\\xff"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "--target COLUMN or --unlabelled"),
+        (["--target", "sold", "--unlabelled"], "--target COLUMN or --unlabelled"),
+        (["--target", "price"], "no column 'price'"),
+        (["--target", "sold", "--delay", 5], "--label-topic"),
+        (["--unlabelled", "--label-field", "Sold"], "would learn the column 'Sold'"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_sent(run, broker, file, name, options, cause):
+    server = ["--bootstrap-servers", broker.address()]
+    code, _, error = run("produce", file, *server, "--input-topic", name, *options)
+    assert code == 1
+    assert cause in error
+    assert "does not exist" in run("tail", *server, "--output-topic", name)[2]
+
+
+def test_a_label_follows_its_event_by_the_delay():
+    sent = []
+
+    class Recorder:
+        def write(self, topic, values, keys=None):
+            sent.extend(f"{topic}{json.loads(value)['id']}" for value in values)
+
+        def flush(self):
+            pass
+
+    Feed(Recorder(), "e", "l", delay=2).run([[{"id": row, "label": 0}] for row in range(4)], None)
+    assert sent == ["e0", "e1", "e2", "l0", "e3", "l1", "l2", "l3"]
