@@ -92,7 +92,7 @@ def late_labels(folder, arguments, n_waiting):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         disk = sum(file.stat().st_size for file in Path(folder, str(n_waiting)).rglob("*")) / 2**20
         print(
-            f"{len(store):,} rows waiting: {cost:.1f} µs a record, {peak:,.0f} MB peak, {disk:,.0f} MB on disk"
+            f"{len(store):,} rows waiting: {cost:.1f} µs a record, peak {peak:,.0f} MB, disk {disk:,.0f} MB"
         )
         return cost
 

@@ -13,7 +13,7 @@ _MOST_CATEGORIES = 100
 
 
 class Peer:
-    """Scored as the shard's model is: on what it predicted when the row came, if it had seen a label by then."""
+    """Scored like the shard's model: on what it predicted when the row came, from its first label on."""
 
     def __init__(self, model: Any, is_classifier: bool, scaler: Any = None) -> None:
         self.total = 0.0  # right answers, or absolute errors

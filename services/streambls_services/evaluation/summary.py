@@ -1,6 +1,6 @@
 """A trial on the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -70,7 +70,7 @@ def print_summary(result: Result) -> None:
         _listing(("row", "drift", "features", "detail"), drifts) if drifts else "No drift was found."
     )
     console.print()
-    console.print(_listing(("column", "role", "read as", "note"), list(result.columns)))
+    console.print(_listing(("column", "role", "read as", "note"), result.columns))
 
 
 def _scores(result: Result) -> Table:
@@ -96,7 +96,7 @@ def _shown(key: str, score: float | None) -> str:
     return f"{100 * score:.2f} %" if key in _SHARES else f"{score:.4g}"
 
 
-def _listing(headers: tuple[str, ...], lines: list[tuple[str, ...]]) -> Table:
+def _listing(headers: tuple[str, ...], lines: Sequence[Sequence[str]]) -> Table:
     table = Table(box=None, pad_edge=False, caption_justify="left")
     for header in headers:
         table.add_column(header, overflow="fold")

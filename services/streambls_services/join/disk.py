@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch
+from rocksdict import BlockBasedOptions, DBCompressionType, Options, Rdict, WriteBatch
 
 _MEGABYTE = 1 << 20
 _STAMP = b"\0"
@@ -15,11 +15,15 @@ _STAMP = b"\0"
 def _options() -> Options:
     tables = BlockBasedOptions()
     tables.set_bloom_filter(10, False)
-    tables.set_block_cache(Cache(64 * _MEGABYTE))
+    # A block is seldom read twice, so small ones straight from the system's cache are the cheapest.
+    tables.set_block_size(2048)
+    tables.disable_cache()
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(tables)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_write_buffer_size(32 * _MEGABYTE)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_max_total_wal_size(128 * _MEGABYTE)
     options.set_keep_log_file_num(2)
     return options
