@@ -6,6 +6,8 @@ import threading
 import time
 from contextlib import closing
 
+from threadpoolctl import threadpool_limits
+
 from streambls_services.state.layout import Home, state_topic
 from streambls_services.transport.errors import Unavailable
 from streambls_services.transport.interface import Membership
@@ -41,7 +43,10 @@ class Worker:
         warm_up(self._service)
         gc.freeze()  # A full collection would otherwise stall the stream to walk every imported module.
         self._homes = prepare_topics(settings, transport)
-        with closing(transport.join(settings.name, state_topic(settings.name, "shards"))) as membership:
+        with (
+            threadpool_limits(1),  # On batches this small, BLAS's threads only spin.
+            closing(transport.join(settings.name, state_topic(settings.name, "shards"))) as membership,
+        ):
             log.info("joined the group %s", settings.name)
             try:
                 while not stop.wait(TURN_SECONDS):

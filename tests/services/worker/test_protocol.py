@@ -1,0 +1,241 @@
+"""One condition and its outcome at a time, on in-process topics."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import streambls
+from streambls.storage import dumps, loads
+from streambls_services.errors import UserError
+from streambls_services.settings import TopicSettings
+from streambls_services.state.chunks import read_values
+from streambls_services.state.control import ReplaceModel, SetLearning, send_commands
+from streambls_services.state.history import list_models, model_at, present_model
+from streambls_services.state.layout import Home
+from streambls_services.transport.interface import Partition
+from streambls_services.worker import source
+from streambls_services.worker.resend import resend_dead_letters
+from tests.services.worker.simulation import START, TICK, World, check_predictions, make_ledger
+
+HOME = Home("streambls", 0, 1)
+EVENTS = Partition("events", 0)
+HOUR = 3600
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+def send_labelled(world, numbers):
+    for number in numbers:
+        world.send("events", {"id": f"e{number}", "x": number % 5, "label": number % 5 > 2})
+
+
+def send_ledger(world, ledger):
+    for sent in ledger:
+        world.send(sent.topic, sent.record, sent.partition, sent.time)
+    world.time = ledger[-1].time
+
+
+def versions(world):
+    return sorted((each["id"], each["model_version"]) for each in world.read())
+
+
+def command(world, process, command):
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send_commands, world.transport, {HOME: command}, 10)
+        while not sending.done():
+            process.step()
+            threading.Event().wait(0.001)
+        sending.result()
+
+
+def test_a_backfill_in_small_fetches_uses_no_later_label_and_expires_none_that_came_in_time(
+    world, monkeypatch
+):
+    monkeypatch.setattr(source, "MAX_BATCH", 4)
+    monkeypatch.setattr(source, "BUFFERED_RECORDS", 0)
+    ledger = make_ledger(seed=2, ticks=40)
+    send_ledger(world, ledger)
+    world.time += 1000 * TICK
+    world.run(label_window=7 * TICK)
+    check_predictions(world.read(), ledger)
+
+
+def test_an_outage_longer_than_the_label_window_expires_nothing_whose_label_came_in_time(world):
+    process = world.start(label_window=60)
+    world.send("events", {"id": "a", "x": 1})
+    process.catch_up()
+    world.send("labels", {"id": "a", "label": True}, time=START + 30)
+    world.time += HOUR
+    world.send("events", {"id": "b", "x": 2})
+    assert process.catch_up().model_version == 1
+
+
+def test_rows_reach_their_deadline_while_the_topics_are_idle(world):
+    process = world.start(label_window=60, deadline_label=False)
+    world.send("events", {"id": "a", "x": 1})
+    learned = []
+    for _ in range(10):
+        learned.append(process.catch_up().model_version)
+        world.time += 10
+    assert learned[:6] == [0] * 6
+    assert learned[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "learned"), [({"start_from": "latest"}, 0), ({"publish_backfill": False}, 9)]
+)
+def test_the_first_start_settles_what_is_old_and_a_restart_keeps_to_it(world, settings, learned):
+    send_labelled(world, range(9))
+    world.run(**settings)
+    send_labelled(world, [9])
+    world.run(**settings)
+    assert versions(world) == [("e9", learned)]
+
+
+def test_records_lost_to_retention_stop_the_service_until_it_is_told_to_skip_them(world):
+    world.run()
+    send_labelled(world, range(5))
+    world.transport.delete_records({EVENTS: 3})
+    with pytest.raises(UserError, match=r"offsets 0 to 2 of events\[0\].*--skip-lost-records"):
+        world.run()
+    world.run(skip_lost_records=True)
+    assert versions(world) == [("e3", 0), ("e4", 1)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "difference"),
+    [
+        ({"task": "regression"}, "task classification, not regression"),
+        ({"model_params": {"n_hidden": 9}}, "model_params"),
+        ({"sharding": "partition"}, "sharding single, not partition"),
+        ({"label_topic": None}, r"was reading labels\[0\]"),
+        ({"input_topic": "evnets"}, "input topic evnets does not exist"),
+        ({"output_topic": "streambls.journal"}, "reserved"),
+    ],
+)
+def test_a_restart_with_other_settings_is_refused_by_name(world, settings, difference):
+    world.run()
+    with pytest.raises(UserError, match=difference):
+        world.run(**settings)
+
+
+def test_a_label_topic_can_be_added_later(world):
+    send_labelled(world, range(3))
+    world.run(label_topic=None)
+    world.send("events", {"id": "a", "x": 1})
+    world.send("labels", {"id": "a", "label": True})
+    assert world.run().model_version == 4
+
+
+def test_a_state_topic_that_would_expire_is_refused(world):
+    world.transport.create_topic("streambls.journal", 1)
+    with pytest.raises(UserError, match=r"streambls\.journal has retention\.ms=604800000"):
+        world.run()
+
+
+def test_a_journal_that_someone_has_cut_is_never_replayed_with_a_gap(world):
+    for number in range(3):
+        send_labelled(world, [number])
+        world.run()
+    world.transport.delete_records({HOME.journal: 1})
+    with pytest.raises(UserError, match="has lost records"):
+        world.run()
+
+
+def test_state_stays_small_however_long_the_service_runs_with_one_row_waiting(world):
+    process = world.start(keep_hourly=3, keep_daily=2)
+    world.send("events", {"id": "slow", "x": 1})
+    for hour in range(80):
+        world.time += HOUR
+        send_labelled(world, [hour])
+        process.catch_up()
+    process.kill()
+    assert len(list(read_values(world.transport, HOME.journal))) <= 2
+    assert len(list(read_values(world.transport, HOME.snapshots))) == 1
+    assert sorted(kept.kind for kept in list_models(world.transport, HOME)) == 2 * ["daily"] + 3 * ["hourly"]
+    world.send("labels", {"id": "slow", "label": True})
+    assert world.run(state_dir=world.folder / "empty").model_version == 81
+
+
+def test_a_rollback_restores_the_weights_repeats_nothing_and_can_be_undone(world):
+    process = world.start()
+    process.catch_up()
+    for numbers in (range(20), range(20, 50)):
+        world.time += HOUR
+        send_labelled(world, numbers)
+        process.catch_up()
+    old = model_at(world.transport, HOME, 1000 * (START + HOUR))
+    world.time += 1
+    command(world, process, ReplaceModel(old.model))
+    process.kill()
+    world.send("events", {"id": "after", "x": 4})
+    world.run()
+    *before, after = world.read()
+    assert (len(before), after["model_version"], after["model_epoch"]) == (50, 20, 1)
+    assert after["probabilities"]["true"] == pytest.approx(
+        loads(old.model).predict_proba_one({"x": 4})[True], abs=1e-4
+    )
+    assert model_at(world.transport, HOME, 1000 * world.time).version == 50
+
+
+def test_a_model_for_another_task_is_refused_and_the_service_goes_on(world):
+    process = world.start()
+    process.catch_up()
+    with pytest.raises(UserError, match="refused"):
+        command(world, process, ReplaceModel(dumps(streambls.OSELMRegressor())))
+    process.kill()
+    send_labelled(world, range(3))
+    assert world.run().model_version == 3
+
+
+def test_a_pause_outlasts_a_restart_and_the_setting_acts_when_it_changes(world):
+    process = world.start()
+    process.catch_up()
+    command(world, process, SetLearning(False))
+    process.kill()
+    learned = []
+    for number, learning in enumerate([True, False, True]):
+        send_labelled(world, [number])
+        learned.append(world.run(learning=learning).model_version)
+    assert learned == [0, 0, 1]
+    assert len(world.read()) == 3
+
+
+def test_the_exported_model_is_the_one_that_the_library_would_have_learned(world):
+    send_labelled(world, range(40))
+    world.run()
+    library = streambls.OSELMClassifier(n_hidden=8, seed=1)
+    for number in range(40):
+        library.learn_one({"x": number % 5}, number % 5 > 2)
+    exported = loads(present_model(world.transport, HOME))
+    assert exported.predict_proba_one({"x": 3}) == pytest.approx(library.predict_proba_one({"x": 3}))
+
+
+def test_shards_start_from_one_file_and_each_gets_the_labels_of_its_own_events(world):
+    model = streambls.OSELMClassifier(n_hidden=8, seed=1)
+    model.learn_one({"x": 1.0}, True)
+    streambls.save(model, world.folder / "start.bls")
+    ledger = make_ledger(seed=3, ticks=20)
+    send_ledger(world, ledger)
+    for shard in range(3):
+        world.run(shard, sharding="partition", model_file=world.folder / "start.bls")
+    for shard in range(3):
+        check_predictions(world.read(), ledger, shard, start=1)
+
+
+def test_dead_letters_are_sent_again_once_and_to_their_own_partition(world):
+    world.send("events", {"id": "a", "x": 1, "note": 1}, partition=2)
+    world.send("events", {"id": "b", "x": 2, "note": "high"}, partition=2)
+    world.send("events", json.dumps({"id": "c", "note": "long" * 240_000}).encode())
+    world.run()
+    warnings = []
+    sent = [resend_dead_letters(TopicSettings(), world.transport, warnings.append) for _ in range(2)]
+    world.run(ignore=["note"])
+    assert (sent, len(warnings)) == ([1, 0], 1)
+    assert versions(world) == [("a", 0), ("b", 0)]
+    assert world.transport.end_offsets([Partition("events", 2)])[Partition("events", 2)] > 2

@@ -1,0 +1,65 @@
+import random
+
+import pytest
+
+from streambls_services.state import chunks, keeper
+from streambls_services.transport.in_process.clients import InProcessTransactionalWriter
+from tests.services.worker.simulation import Simulation, check_predictions, make_ledger
+
+DISKS = ["kept", "stale", "empty"]
+FAULTS = ["crash", "outage", "rival"]
+LEDGER = make_ledger(seed=1, ticks=4)
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    """Journal steps span records, snapshots span transactions, and waiting rows are now few, now many."""
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4000)
+    monkeypatch.setattr(keeper, "FEW_WAITING_ROWS", 10)
+
+
+def served(simulation):
+    return sorted(simulation.world.read(), key=lambda prediction: prediction["id"])
+
+
+def check_against_ledger(simulation, ledger):
+    assert simulation.report.model_version == check_predictions(served(simulation), ledger)
+    bad_records = sum(isinstance(sent.record, bytes) for sent in ledger)
+    assert len(simulation.world.read("streambls.dead-letters")) == bad_records
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_at_any_call_changes_nothing(tmp_path, fault):
+    calm = Simulation(tmp_path / "calm", LEDGER).run()
+    assert {"transactional_writer", "write", "commit", "committed", "delete_records"} <= set(calm.calls)
+    # A run of like calls is one step of the protocol.
+    steps = [call for call, name in enumerate(calm.calls) if call == 0 or name != calm.calls[call - 1]]
+    for turn, call in enumerate(steps):
+        disturbed = Simulation(tmp_path / str(call), LEDGER, {call: fault}, DISKS[turn % 3]).run()
+        assert disturbed.struck[fault] == 1
+        check_against_ledger(disturbed, LEDGER)
+        assert served(disturbed) == served(calm), f"{fault} at call {call}, {calm.calls[call]}"
+
+
+@pytest.mark.parametrize("disk", DISKS)
+@pytest.mark.parametrize("seed", range(3))
+def test_faults_upon_faults_change_nothing(tmp_path, seed, disk):
+    rng, ledger = random.Random(f"{seed} {disk}"), make_ledger(seed, ticks=30)
+    faults = {call: rng.choice(FAULTS) for call in rng.sample(range(1500), 30)}
+    disturbed = Simulation(tmp_path / "disturbed", ledger, faults, disk).run()
+    assert sum(disturbed.struck[fault] for fault in FAULTS) >= 5
+    check_against_ledger(disturbed, ledger)
+    assert served(disturbed) == served(Simulation(tmp_path / "calm", ledger).run())
+
+
+def test_without_fencing_the_ledger_shows_duplicates(tmp_path, monkeypatch):
+    calm = Simulation(tmp_path / "calm", LEDGER).run()
+    open_writer = InProcessTransactionalWriter.__init__
+    monkeypatch.setattr(
+        InProcessTransactionalWriter,
+        "__init__",
+        lambda writer, transport, name: open_writer(writer, transport, f"{name}.{id(transport)}"),
+    )
+    first_batch = calm.calls.index("poll", calm.calls.index("assign", calm.calls.index("committed")))
+    unfenced = Simulation(tmp_path / "unfenced", LEDGER, {first_batch: "rival"}).run()
+    assert len(served(unfenced)) > len(served(calm))
