@@ -1,0 +1,1 @@
+"""The whole service on a made-up stream, with a live view."""
