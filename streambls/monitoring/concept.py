@@ -6,8 +6,8 @@ from streambls.monitoring.rise import RiseDetector
 from streambls.monitoring.spike import SpikeDetector
 from streambls.storage import stored
 
-# Alarms this close together are one drift.
-_QUIET_LABELS = 500
+# A chain of alarms, each this close to the last, is one drift.
+_QUIET_LABELS = 1000
 
 
 @stored("monitoring.concept")
@@ -24,6 +24,6 @@ class ConceptDetector:
         for end, detail in sorted(self._rise.observe(losses) + self._spike.observe(losses)):
             if (row := self._n_labels + end) >= self._quiet_until:
                 drifts.append(Drift("concept", row, (), detail))
-                self._quiet_until = row + _QUIET_LABELS
+            self._quiet_until = row + _QUIET_LABELS
         self._n_labels += len(losses)
         return drifts

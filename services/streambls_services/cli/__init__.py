@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import typer
 
+from streambls_services.cli.demo import demo
 from streambls_services.cli.evaluate import evaluate
 from streambls_services.cli.model import MODEL_COMMANDS
 from streambls_services.cli.options import with_settings_flags
@@ -17,6 +18,7 @@ from streambls_services.transport.errors import TransportError
 
 COMMANDS: list[Callable[..., None]] = [
     # One line for each command, in the order that --help shows them.
+    demo,
     evaluate,
     serve,
     produce,

@@ -24,5 +24,7 @@ def demo(
     from streambls_services.demo.session import run_demo
 
     # Only the flag counts: a variable set for a real service must not make the demo create topics there.
-    cluster = connection.model_copy(update={"bootstrap_servers": bootstrap_servers}) if bootstrap_servers else None
+    cluster = (
+        connection.model_copy(update={"bootstrap_servers": bootstrap_servers}) if bootstrap_servers else None
+    )
     run_demo(Console(markup=False, highlight=False, emoji=False), cluster, duration, rate, metrics_port)

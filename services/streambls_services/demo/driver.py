@@ -40,7 +40,9 @@ class Driver:
 
     def play(self, duration: float, rate: int, show: Callable[[Progress], None]) -> None:
         # Ids stay apart from those of an earlier demo on the same cluster.
-        payments = Payments(min(max(int(duration * rate / 5), 4000), 100_000), f"{time.time_ns() // 10**9:x}-")
+        payments = Payments(
+            min(max(int(duration * rate / 5), 4000), 100_000), f"{time.time_ns() // 10**9:x}-"
+        )
         seconds = 0.0
         while seconds < duration:
             seconds = min(self._seconds, duration)

@@ -35,7 +35,7 @@ def run_demo(
         service = _service(cluster, resources)
         server = _serve_metrics(service, metrics_port, resources)
         place = f"Kafka at {cluster.bootstrap_servers}" if cluster else "in-process topics"
-        console.print(f"Card payments on {place}. Each is predicted at once, and labelled {LABEL_DELAY} s later.")
+        console.print(f"Card payments on {place}. Labels come {LABEL_DELAY} s late.")
         console.print(f"Metrics: http://{service.settings.metrics_host}:{server.port}/metrics")
 
         stop = threading.Event()
@@ -60,7 +60,9 @@ def _service(cluster: ConnectionSettings | None, resources: ExitStack) -> Servic
     folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix=f"{NAME}-")))
     own = {"name": NAME, "state_dir": folder, "label_window": _LABEL_WINDOW}
     settings = Settings.model_validate(dict(cluster or ()) | topics | own)
-    transport = resources.enter_context(closing(connect(cluster) if cluster else InProcessTransport(Cluster())))
+    transport = resources.enter_context(
+        closing(connect(cluster) if cluster else InProcessTransport(Cluster()))
+    )
     for topic in topics.values():
         transport.create_topic(topic, 1)
     return Service(settings, transport, Metrics(NAME))
