@@ -50,6 +50,11 @@ def evaluate(
     ]:
         data = read_file(file, [*(text or []), *unread])
     trial = Trial(data, target, task, features, model)
+    if save and (features.label_field, "feature") in [(column.name, column.role) for column in trial.columns]:
+        raise UserError(
+            f"the service would take the feature {features.label_field!r} for the label: "
+            "--ignore it, or choose another --label-field here and for the service"
+        )
     with progress_bar(data.rows) as advance:
         result = trial.run(delay, compare, advance)
     (print_json if json else print_summary)(result)

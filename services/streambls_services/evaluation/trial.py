@@ -41,13 +41,13 @@ class Trial:
         self._model = new_model(model, self._task) if saved is None else saved
         # The settings, and then a saved model, overrule what the file looks like.
         self._declared = getattr(saved, "field_types", {}) | features.field_types
-        self._columns = [self._describe(column) for column in file.columns]
+        self.columns = [self._describe(column) for column in file.columns]
 
     def run(self, delay: int, compare: bool, advance: Callable[[int], None]) -> Result:
         if self._task == "forecast" and (delay or compare):
             raise UserError("--delay and --compare are for classification and regression")
+        settings = self._settings(delay)
         try:
-            settings = self._settings(delay)
             state = ShardState.new(settings, self._model)
         except ValueError as error:
             raise UserError(str(error)) from None
@@ -107,7 +107,7 @@ class Trial:
     def _settings(self, delay: int) -> ShardSettings:
         read = {
             name: _FIELD_TYPES[kind]
-            for name, role, kind, note in self._columns
+            for name, role, kind, note in self.columns
             if role == "feature" and kind in _FIELD_TYPES and note != "no values"
         }
         return ShardSettings.model_validate(
@@ -135,7 +135,7 @@ class Trial:
             state.counts.events,
             state.counts.learned,
             delay,
-            self._columns,
+            self.columns,
             state.task.monitor.report().scores(),
             {name: peer.scores() for name, peer in peers.items()},
             drifts,

@@ -18,17 +18,23 @@ class FeatureSettings(BaseModel):
         "classification", description="What to predict."
     )
     id_field: str = Field("id", min_length=1, description="Field that identifies an event and its label.")
+    label_field: str = Field("label", min_length=1, description="Field that holds the label.")
     include: tuple[str, ...] = Field((), description="Use only these fields as features; * is a wildcard.")
     ignore: tuple[str, ...] = Field((), description="Never use these fields as features; * is a wildcard.")
     field_types: dict[str, FieldType] = Field(
         {}, description="Fields to read as number, text or time, whatever their first value is."
     )
 
+    @model_validator(mode="after")
+    def _check_reserved_fields(self) -> Self:
+        if self.id_field == self.label_field:
+            raise ValueError("id_field and label_field must differ")
+        return self
+
 
 class ShardSettings(FeatureSettings):
     label_topic: str | None = Field(None, description="Topic of labels that arrive after their events.")
     id_from_key: bool = Field(False, description="Take the id from the Kafka key instead of a field.")
-    label_field: str = Field("label", min_length=1, description="Field that holds the label.")
     label_window: float = Field(
         7 * 86400.0, gt=0, le=1e9, description="Seconds for which an event waits for its label."
     )
@@ -45,9 +51,7 @@ class ShardSettings(FeatureSettings):
         return value
 
     @model_validator(mode="after")
-    def _check_fields(self) -> Self:
-        if self.id_field == self.label_field:
-            raise ValueError("id_field and label_field must differ")
+    def _check_deadline_label(self) -> Self:
         if self.deadline_label is not None and self.label_topic is None:
             raise ValueError("deadline_label needs a label_topic")
         return self

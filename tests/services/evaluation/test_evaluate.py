@@ -101,6 +101,7 @@ def test_summary_and_plot_keep_users_text_as_text(evaluate, tmp_path):
         ("--target nope", "there is no column 'nope'"),
         ("--target y --save missing/model", "folder that exists"),
         ("--target y --save rows.csv", "already"),
+        ("--target y --label-field x --save model", "take the feature 'x' for the label"),
         ("--target y --plot a.txt", "--plot writes"),
     ],
 )

@@ -113,6 +113,18 @@ def test_backfill_learns_without_publishing():
     assert (len(outputs.predictions), len(outputs.dead_letters), shard.model.n_learned) == (0, 1, 5)
 
 
+@pytest.mark.parametrize("has_label_topic", [False, True])
+@pytest.mark.parametrize(("kind", "task"), [(BLSClassifier, "classification"), (BLSRegressor, "regression")])
+def test_batches_without_rows_or_features_are_harmless(tmp_path, kind, task, has_label_topic):
+    run = Driver(kind(), tmp_path if has_label_topic else None, task=task)
+    for records in ([], [b"bad"], [None], [event("a")], [event("b", label=1)], [], [event("c", x=None)]):
+        run.process(records)
+    if has_label_topic:
+        run.feed([label("a", 1)]).store.close()
+    assert [each["prediction"] is None for each in run.predictions] == [True, True, False]
+    assert run.model.n_learned == 1 + has_label_topic
+
+
 def test_drift_is_published():
     random = np.random.default_rng(0)
     run = Driver().feed([{"x": random.normal() + 3 * (n > 6000), "z": random.normal()} for n in range(9000)])
