@@ -37,18 +37,13 @@ def evaluate(
 ) -> None:
     """Try a file: predict each row from the rows before it, then learn it."""
     import streambls
+    from streambls_services.evaluation.batches import open_file
     from streambls_services.evaluation.summary import print_json, print_summary, progress_bar
     from streambls_services.evaluation.trial import Trial
-    from streambls_services.files import read_file
 
     _check_outputs(file, plot, save)
     task = task or (features.task if "task" in features.model_fields_set else None)
-    declared_text = [name for name, kind in features.field_types.items() if kind == "text"]
-    data = read_file(file, text or [])
-    if unread := [
-        column.name for column in data.columns if column.name in declared_text and column.kind != "text"
-    ]:
-        data = read_file(file, [*(text or []), *unread])
+    data, features = open_file(file, text or [], features)
     trial = Trial(data, target, task, features, model)
     if save and (features.label_field, "feature") in [(column.name, column.role) for column in trial.columns]:
         raise UserError(

@@ -1,13 +1,15 @@
 """A file's rows as the batches that a shard takes. Row n happens n seconds after the first."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.inputs.table import Table
 from streambls_services.errors import UserError
-from streambls_services.files import DataFile
+from streambls_services.files import DataFile, FileError, read_file
 from streambls_services.records.dead_letters import Rejections
 from streambls_services.records.decoder import Batch, pop_field
 from streambls_services.records.fields import FieldReader
@@ -20,6 +22,28 @@ _LAST_LABELS = 4096
 
 # Each batch, and the types of the fields that are new in it.
 Batches = Iterator[tuple[Batch, dict[str, FieldType]]]
+
+
+def open_file(path: Path, text: list[str], settings: FeatureSettings) -> tuple[DataFile, FeatureSettings]:
+    """The file, and the settings with the names of columns in the file's own letter case."""
+    file = read_file(path, text)
+
+    def own(name: str) -> str:
+        with suppress(FileError):
+            return file.find(name)
+        return name
+
+    types = {own(name): kind for name, kind in settings.field_types.items()}
+    # A column that is declared as text keeps its cells as they are written.
+    if unread := [name for name, kind, _ in file.columns if types.get(name) == "text" != kind]:
+        file = read_file(path, text + unread)
+    names = {
+        "id_field": own(settings.id_field),
+        "include": tuple(map(own, settings.include)),
+        "ignore": tuple(map(own, settings.ignore)),
+        "field_types": types,
+    }
+    return file, settings.model_copy(update=names)
 
 
 def labelled_batches(

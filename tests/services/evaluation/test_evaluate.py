@@ -64,6 +64,13 @@ def test_scores_are_those_of_a_plain_loop(evaluate, file, rows, delay):
     assert result["compare"]["arf"]["accuracy"] == pytest.approx(theirs, abs=0.15)
 
 
+def test_columns_may_be_named_in_any_letter_case(evaluate, file):
+    file.write_text(file.read_text().upper())
+    result = evaluate(file, "--target", "y", "--json", "--ignore", "zip", "--field-types", "x=text")
+    assert [column["role"] for column in result["columns"]] == ["id", "feature", "ignored", "target"]
+    assert result["columns"][1]["kind"] == "text"
+
+
 def test_saved_model_reads_events_as_it_read_the_file(evaluate, file, rows, tmp_path):
     evaluate(file, "--target", "y", "--save", tmp_path / "model")
     model = streambls.load(tmp_path / "model")
