@@ -1,0 +1,85 @@
+"""A forecaster for each key."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streambls.arrays import Floats
+from streambls.estimators.forecaster import (
+    BLSForecaster,
+    Features,
+    Forecaster,
+    look_ahead,
+    read_batch,
+    to_intervals,
+    to_predictions,
+)
+from streambls.estimators.keyed import MAX_KEYS, Keyed, read_keys
+from streambls.estimators.predictions import ValuePredictions
+from streambls.forecasting.engine import MEANS
+from streambls.keys.directory import NO_PLACE, Key, check_keys
+from streambls.storage import stored
+
+# Enough to find a week of hourly readings, in 4 kB.
+KEY_HISTORY = 512
+
+
+@stored("keyed-forecaster")
+class KeyedForecaster(Keyed):
+    """A series for each key. Each has its own history, seasons and correction, and all train one network.
+
+    Parameters
+    ----------
+    model
+        The forecaster whose network and settings the keys share. If it has been trained, they start from that.
+    max_keys
+        Past this many keys, a new one's readings get NaN forecasts and count in `n_turned_away`.
+    retire_after
+        Forget a key that has had no reading for this long: in the units of `times`, or else in readings.
+    seed
+        Seeds the default model.
+
+    Examples
+    --------
+    >>> model = KeyedForecaster(BLSForecaster(horizon=2, history=512, seed=1))
+    >>> for day in range(600):
+    ...     _ = model.step(["a", "b"], [[1, 2, 3][day % 3], [900, 500][day % 2]])
+    >>> [round(value) for value in model.forecast("a") + model.forecast("b")]
+    [1, 2, 900, 500]
+    """
+
+    def __init__(
+        self,
+        model: Forecaster | None = None,
+        max_keys: int = MAX_KEYS,
+        retire_after: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        model = BLSForecaster(history=KEY_HISTORY, seed=seed) if model is None else model
+        if not isinstance(model, Forecaster):
+            raise ValueError(f"the shared model must be a streambls forecaster, not a {type(model).__name__}")
+        super().__init__(model, model.machine.engine.template.copy(), max_keys, retire_after)
+
+    def step(self, keys: Any, y: Any, X: Any = None, times: Any = None, learn: bool = True) -> ValuePredictions:
+        """Give each reading to its key's series, then forecast that series. Each array is (rows, horizon)."""
+        values, rows = read_batch(y, X)
+        keys, times = read_keys(keys, times, len(values))
+        places, machine = self.directory.place(keys, np.ones(len(values), np.bool_), times), self.model.machine
+        out = machine.read(self.directory.rows, places, values, machine.fold(rows, learn), self.model.horizon, learn)
+        self.model.n_learned += int(np.count_nonzero(values == values)) * learn
+        return to_predictions(out)
+
+    def forecast(self, key: Key, horizon: int | None = None, xs: Sequence[Features] | None = None) -> list[float]:
+        return look_ahead(self.model, self._series(key), horizon, xs)[MEANS].tolist()  # type: ignore[no-any-return]
+
+    def forecast_intervals(
+        self, key: Key, horizon: int | None = None, xs: Sequence[Features] | None = None
+    ) -> list[tuple[float, float]]:
+        return to_intervals(look_ahead(self.model, self._series(key), horizon, xs))
+
+    def _series(self, key: Key) -> Floats:
+        (place,) = self.directory.find(check_keys([key], 1))
+        if place == NO_PLACE:
+            raise KeyError(f"there is no series for the key {key!r}")
+        return self.directory.rows[place]  # type: ignore[no-any-return]

@@ -1,0 +1,173 @@
+"""Which row of a bank belongs to which key."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streambls.arrays import Bools, Floats, Ints
+from streambls.storage import stored
+
+Key = str | bytes | int | None
+NO_PLACE = -1
+
+_KEY_TYPES = {str, bytes, int, type(None)}
+_SWEEPS = 8  # in each period of `retire_after`
+
+
+class Places(NamedTuple):
+    """For each row of a batch, its key's row of the bank, and whether that must first be set to the template."""
+
+    index: Ints
+    is_new: Bools
+
+
+@stored("key-changes")
+@dataclass(frozen=True)
+class Changes:
+    places: Ints
+    keys: list[Key]
+    last_seen: Floats
+    rows: Floats
+    clock: float
+    retired: int
+    turned_away: int
+
+
+@stored("key-directory")
+class Directory:
+    """A key gets a row when it first learns, while there is room. No result depends on the batch edges."""
+
+    def __init__(self, template: Floats, max_keys: int, retire_after: float | None) -> None:
+        self.template = template
+        self.max_keys = max_keys
+        self.retire_after = retire_after
+        self.rows = np.zeros((0, len(template)))
+        self.clock = 0.0
+        self.retired = 0
+        self.turned_away = 0
+        self._keys: list[Key] = []
+        self._last_seen = np.zeros(0)  # NaN where the row is free
+        self._index()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def find(self, keys: Sequence[Key]) -> Ints:
+        return np.fromiter(map(self._places.get, keys, repeat(NO_PLACE)), np.int64, len(keys))
+
+    def place(self, keys: Sequence[Key], learned: Bools, times: Floats | None) -> Places:
+        """Without times, the clock counts the rows learned. Rows that are not learned change nothing."""
+        if times is None:
+            clocks = self.clock + np.cumsum(learned)
+        else:
+            clocks = np.maximum.accumulate(np.where(learned, np.maximum(times, self.clock), self.clock))
+        places = Places(np.empty(len(keys), np.int64), np.zeros(len(keys), np.bool_))
+        sweeps = self._sweeps(clocks)
+        for turn, (start, stop) in enumerate(pairwise([0, *sweeps, len(keys)])):
+            if turn:
+                self._retire(clocks[start])
+            places.index[start:stop] = self.find(keys[start:stop])
+            self._admit(keys, learned, places, start + np.flatnonzero(places.index[start:stop] == NO_PLACE))
+            taught = start + np.flatnonzero(learned[start:stop] & (places.index[start:stop] != NO_PLACE))
+            np.fmax.at(self._last_seen, places.index[taught], clocks[taught])
+            self._changed[places.index[taught]] = True
+        self.clock = float(clocks.max(initial=self.clock))
+        return places
+
+    def widen(self, width: int) -> None:
+        """Append zeros to every row."""
+        self.template = np.pad(self.template, (0, width - len(self.template)))
+        self._resize(len(self.rows))
+
+    def changes(self) -> Changes:
+        """The rows that have changed since the last call."""
+        places = np.flatnonzero(self._changed)
+        self._changed[:] = False
+        keys, last_seen = [self._keys[place] for place in places.tolist()], self._last_seen[places]
+        rows = self.rows[places[~np.isnan(last_seen)]]
+        return Changes(places, keys, last_seen, rows, self.clock, self.retired, self.turned_away)
+
+    def apply(self, changes: Changes) -> None:
+        if changes.rows.shape[1] > len(self.template):
+            self.widen(changes.rows.shape[1])
+        self._extend(changes.places.max(initial=NO_PLACE) + 1)
+        for place, key in zip(changes.places.tolist(), changes.keys, strict=True):
+            self._keys[place] = key
+        self._last_seen[changes.places] = changes.last_seen
+        self.rows[changes.places[~np.isnan(changes.last_seen)]] = changes.rows
+        self.clock, self.retired, self.turned_away = changes.clock, changes.retired, changes.turned_away
+        self._index()
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        return kept | {"rows": self.rows[: len(self._keys)], "_last_seen": self._last_seen[: len(self._keys)]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._index()
+
+    def _index(self) -> None:
+        is_free = np.isnan(self._last_seen[: len(self._keys)])
+        self._places = {self._keys[place]: place for place in np.flatnonzero(~is_free).tolist()}
+        self._free: list[int] = np.flatnonzero(is_free)[::-1].tolist()
+        self._changed = np.zeros(len(self.rows), np.bool_)
+
+    def _sweeps(self, clocks: Floats) -> list[int]:
+        """The rows before which to look for idle keys: those at which the clock passes a fixed mark."""
+        if self.retire_after is None:
+            return []
+        marks = np.floor(np.append(self.clock, clocks) * _SWEEPS / self.retire_after)
+        return np.flatnonzero(np.diff(marks)).tolist()
+
+    def _retire(self, now: float) -> None:
+        idle = np.flatnonzero(now - self._last_seen > self.retire_after).tolist()  # type: ignore[operator]
+        for place in idle:
+            del self._places[self._keys[place]]
+            self._keys[place] = None
+        self._last_seen[idle], self._changed[idle] = np.nan, True
+        self._free = sorted(self._free + idle, reverse=True)
+        self.retired += len(idle)
+
+    def _admit(self, keys: Sequence[Key], learned: Bools, places: Places, strangers: Ints) -> None:
+        for row, learns in zip(strangers.tolist(), learned[strangers].tolist(), strict=True):
+            key = keys[row]
+            if key in self._places:
+                places.index[row] = self._places[key]
+            elif learns and len(self._places) >= self.max_keys:
+                self.turned_away += 1
+            elif learns:
+                place = self._free.pop() if self._free else len(self._keys)
+                self._extend(place + 1)
+                self._keys[place] = key
+                self._places[key] = places.index[row] = place
+                places.is_new[row] = True
+
+    def _extend(self, length: int) -> None:
+        if length > len(self.rows):
+            self._resize(min(max(2 * length, 64), self.max_keys))
+        self._keys += [None] * (length - len(self._keys))
+
+    def _resize(self, room: int) -> None:
+        # The system backs fresh zeros with memory only as keys come to use them.
+        rows, used, extra = np.zeros((room, len(self.template))), len(self._keys), (0, room - len(self.rows))
+        rows[:used, : self.rows.shape[1]] = self.rows[:used]
+        self.rows = rows
+        self._last_seen = np.pad(self._last_seen, extra, constant_values=np.nan)
+        self._changed = np.pad(self._changed, extra)
+
+
+_DERIVED = {"_places", "_free", "_changed"}
+
+
+def check_keys(keys: Sequence[Any], n_rows: int) -> Sequence[Key]:
+    if len(keys) != n_rows:
+        raise ValueError(f"there are {n_rows} rows, but {len(keys)} keys")
+    if _KEY_TYPES.issuperset(map(type, keys)):
+        return keys
+    plain = [key.item() if isinstance(key, np.generic) else key for key in keys]
+    if wrong := [key for key in plain if type(key) not in _KEY_TYPES]:
+        raise ValueError(f"a key must be a string, bytes or a whole number, not {type(wrong[0]).__name__}")
+    return plain

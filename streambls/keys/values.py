@@ -1,0 +1,74 @@
+"""A batch of rows through their keys' regressors."""
+
+import math
+
+from streambls.arrays import Floats
+from streambls.compiled import kernel
+from streambls.keys.corrections import (
+    COUNT,
+    FIRST_FACT,
+    OWN,
+    Batch,
+    Corrections,
+    combine,
+    learn_own,
+    predict_own,
+    take_row,
+)
+from streambls.readout.intervals import COVERAGE, HALF_WIDTH
+from streambls.readout.votes import N_AGES, age_of
+
+# The recursion's weights decay towards zero, so it learns the labels less a centre.
+_CENTRE, _ERROR, _CEILING, _DOUBTS = range(FIRST_FACT, FIRST_FACT + 4)
+N_STRETCHES = N_AGES
+_TRUSTED_COUNT = 4
+
+
+@kernel
+def regress(corrections: Corrections, batch: Batch, stretches: Floats, means: Floats, sds: Floats) -> None:
+    """Replace the shared model's means and standard deviations by each key's."""
+    own = batch.work[OWN]
+    for i in range(len(means)):
+        row, label, shared = take_row(batch, i), batch.labels[i], means[i]
+        predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], 1, batch.work)
+        if row[COUNT] > 0:
+            means[i] = combine(row, shared, own[0], row[_CENTRE] + own[1])
+        if row[COUNT] > 1:
+            sds[i] = 1.25 * row[_ERROR] * math.exp(stretches[age_of(row[COUNT])])
+        if label != label or batch.places[i] < 0:
+            continue
+        if row[COUNT] > 1:
+            missed, age = 1.0 if abs(label - means[i]) > HALF_WIDTH * sds[i] else 0.0, age_of(row[COUNT])
+            stretches[age] = min(max(stretches[age] + 0.03 * (missed - (1 - COVERAGE)), -3.0), 3.0)
+        if _believe(batch, row, label, means[i]):
+            _teach(corrections, row, batch.work, shared if shared == shared else label, label, batch.weights[i])
+
+
+@kernel
+def _believe(batch: Batch, row: Floats, label: float, mean: float) -> bool:
+    """Whether to learn the label: a lone surprise is not, and a run of them starts the key afresh."""
+    error = abs(label - mean)
+    row[_CEILING] = max(0.99 * row[_CEILING], 12 * row[_ERROR], 1e-9 * abs(label))
+    if row[COUNT] > _TRUSTED_COUNT and error > row[_CEILING]:
+        row[_CEILING] *= 3
+        row[_DOUBTS] += 1
+        if row[_DOUBTS] == 3:
+            for j in range(len(row)):
+                row[j] = batch.template[j]
+        return False
+    row[_DOUBTS] = 0.0
+    if row[COUNT] > 0:
+        # Early errors are far larger than later ones, so the mean leans on the recent.
+        row[_ERROR] += (error + 1e-150 - row[_ERROR]) / min((row[COUNT] + 2) / 3, 48)
+    return True
+
+
+@kernel
+def _teach(corrections: Corrections, row: Floats, work: Floats, shared: float, label: float, weight: float) -> None:
+    own = work[OWN]
+    alone = row[_CENTRE] + own[1] if row[COUNT] > 0 else shared
+    losses = ((label - shared) ** 2, (label - shared - own[0]) ** 2, (label - alone) ** 2)
+    if row[COUNT] == 0:
+        row[_CENTRE] = label
+    own[0], own[1] = label - shared - own[0], label - row[_CENTRE] - own[1]
+    learn_own(corrections, row, work, 1, weight, losses)

@@ -1,0 +1,69 @@
+"""How far a key trusts each of three experts.
+
+A young key has too few losses of its own to go by, so it also goes by how the experts did for other
+keys of its age. That is what lets like keys pool their rows, and unlike keys part at once.
+"""
+
+import math
+
+import numpy as np
+
+from streambls.arrays import Floats
+from streambls.compiled import kernel
+
+N_EXPERTS = 3
+_SHARES, _LOSSES, _COUNT = 0, N_EXPERTS, 2 * N_EXPERTS
+TALLY = 8
+
+N_AGES = 10
+_MEMORY = 128
+_PEER_MEMORY = 256
+# Shares go with these negative powers of the losses. Half the count is the Gaussian likelihood.
+_MAX_OWN_POWER = 24.0
+_PEER_POWER = 6.0
+
+
+def new_tally(trusted: int) -> Floats:
+    """A key's own record, which starts by trusting one expert."""
+    return np.eye(TALLY)[_SHARES + trusted]
+
+
+def new_peers() -> Floats:
+    """Each expert's part of the loss, for keys of each age in doublings, and the number of rows behind it."""
+    return np.zeros((N_AGES, N_EXPERTS + 1))
+
+
+@kernel
+def vote(tally: Floats, first: float, second: float, third: float) -> float:
+    return tally[_SHARES] * first + tally[_SHARES + 1] * second + tally[_SHARES + 2] * third  # type: ignore[no-any-return]
+
+
+@kernel
+def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, float]) -> None:
+    tally[_COUNT] += 1
+    count, total = tally[_COUNT], 0.0
+    for expert in range(N_EXPERTS):
+        tally[_LOSSES + expert] += (losses[expert] + 1e-250 - tally[_LOSSES + expert]) / min(count, _MEMORY)
+        total += tally[_LOSSES + expert]
+
+    past, row_total = peers[age_of(count)], losses[0] + losses[1] + losses[2] + 3e-250
+    past[N_EXPERTS] = min(past[N_EXPERTS] + 1, _PEER_MEMORY)
+    for expert in range(N_EXPERTS):
+        past[expert] += ((losses[expert] + 1e-250) / row_total - past[expert]) / past[N_EXPERTS]
+
+    ahead, own_power = peers[age_of(count + 1)], min(count / 2, _MAX_OWN_POWER)
+    peer_power, shares = _PEER_POWER * ahead[N_EXPERTS] / _PEER_MEMORY, 0.0
+    for expert in range(N_EXPERTS):
+        own, peer = tally[_LOSSES + expert] / total + 1e-6, ahead[expert] + 1e-6
+        tally[_SHARES + expert] = math.exp(-own_power * math.log(own) - peer_power * math.log(peer))
+        shares += tally[_SHARES + expert]
+    for expert in range(N_EXPERTS):
+        tally[_SHARES + expert] = tally[_SHARES + expert] / shares + 1e-100
+
+
+@kernel
+def age_of(count: float) -> int:
+    age = 0
+    while age < N_AGES - 1 and 1 << age < count:
+        age += 1
+    return age
