@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streambls.estimators.bls import BLSClassifier as BLSClassifier
     from streambls.estimators.bls import BLSRegressor as BLSRegressor
+    from streambls.estimators.forecaster import BLSForecaster as BLSForecaster
+    from streambls.estimators.forecaster import ORELMForecaster as ORELMForecaster
+    from streambls.estimators.keyed_forecaster import KeyedForecaster as KeyedForecaster
+    from streambls.estimators.keyed_tables import KeyedClassifier as KeyedClassifier
+    from streambls.estimators.keyed_tables import KeyedRegressor as KeyedRegressor
     from streambls.estimators.oselm import OSELMClassifier as OSELMClassifier
     from streambls.estimators.oselm import OSELMRegressor as OSELMRegressor
     from streambls.estimators.stacked import StackedBLSClassifier as StackedBLSClassifier
@@ -17,6 +22,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "BLSClassifier": "streambls.estimators.bls",
     "BLSRegressor": "streambls.estimators.bls",
+    "BLSForecaster": "streambls.estimators.forecaster",
+    "ORELMForecaster": "streambls.estimators.forecaster",
+    "KeyedForecaster": "streambls.estimators.keyed_forecaster",
+    "KeyedClassifier": "streambls.estimators.keyed_tables",
+    "KeyedRegressor": "streambls.estimators.keyed_tables",
     "OSELMClassifier": "streambls.estimators.oselm",
     "OSELMRegressor": "streambls.estimators.oselm",
     "StackedBLSClassifier": "streambls.estimators.stacked",

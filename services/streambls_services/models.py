@@ -19,24 +19,37 @@ CLASSES = {
 
 class ModelSettings(Section):
     model: Literal["bls", "oselm", "stacked-bls", "orelm"] = Field("bls", description="The kind of model.")
-    model_params: dict[str, int | float | bool | None] = Field(
+    model_params: dict[str, int | float | bool | list[int] | None] = Field(
         {}, description="Arguments for the model's constructor, such as horizon=24."
     )
     seed: int = Field(1, ge=0, description="Seeds the model's random nodes.")
     model_file: FilePath | None = Field(None, description="Start from this saved model instead of a new one.")
 
 
-def new_model(settings: ModelSettings, task: str) -> Any:
-    import streambls
+def new_model(settings: ModelSettings, task: str, by_key: bool = False) -> Any:
+    from streambls.estimators.keyed import Keyed
+    from streambls.estimators.keyed_forecaster import KEY_HISTORY
+    from streambls_services.tasks.keys import for_each_key
 
     if settings.model_file:
-        return load_model(settings.model_file)
+        model = load_model(settings.model_file)
+    else:
+        has_history = by_key and (settings.model, task) == ("bls", "forecast")
+        model = _named_model(settings, task, {"history": KEY_HISTORY} if has_history else {})
+    if isinstance(model, Keyed) and not by_key:
+        raise UserError(f"{settings.model_file} holds a model for each key, which needs --sharding key")
+    return for_each_key(model, settings.seed) if by_key else model
+
+
+def _named_model(settings: ModelSettings, task: str, defaults: dict[str, int]) -> Any:
+    import streambls
+
     if task not in CLASSES[settings.model]:
         fitting = " or ".join(name for name, tasks in CLASSES.items() if task in tasks)
         raise UserError(f"the model {settings.model} cannot do the task {task}: use {fitting}")
     try:
         kind = getattr(streambls, CLASSES[settings.model][task])
-        return kind(**{"seed": settings.seed, **settings.model_params})
+        return kind(**{"seed": settings.seed, **defaults, **settings.model_params})
     except (TypeError, ValueError) as error:
         raise UserError(f"model_params do not suit the model {settings.model}: {error}") from None
 

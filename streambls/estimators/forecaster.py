@@ -15,6 +15,7 @@ from streambls.forecasting.engine import MEANS, new_engine
 from streambls.forecasting.machine import NO_FEATURES, Machine
 from streambls.forecasting.orelm import new_orelm
 from streambls.forecasting.outside import WIDTH
+from streambls.forecasting.series import LONG_SEASON, SHORT_SEASON
 from streambls.inputs.frames import to_table
 from streambls.inputs.rows import Rows, from_dict, from_table
 from streambls.inputs.table import MAX_MAGNITUDE, Table
@@ -42,6 +43,11 @@ class Forecaster(base.Forecaster[Any]):
         self.n_learned = 0
         self.machine = machine
         self._bank = machine.engine.template[None].copy()
+
+    @property
+    def found_seasons(self) -> tuple[int, ...]:
+        """The periods in use, whether given or found."""
+        return tuple(int(period) for period in self._bank[0, [SHORT_SEASON, LONG_SEASON]] if period)
 
     def learn_one(self, y: float | None, x: Features = None) -> None:
         """Take the next reading, with the outside features of its own time. None or NaN is a gap."""

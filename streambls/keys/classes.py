@@ -2,7 +2,7 @@
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.keys.corrections import OWN, Batch, Corrections, combine, learn_own, predict_own, take_row
+from streambls.keys.corrections import OWN, Batch, Corrections, combine, learn_own, predict_own, reset
 from streambls.readout.head import Head, count_outputs, emit, learn
 
 
@@ -13,7 +13,11 @@ def classify(
     """Replace the shared model's probabilities in `out` by each key's. The head, which calibrates, is shared."""
     own = batch.work[OWN]
     for i in range(len(out)):
-        row, label, n_classes, shared = take_row(batch, i), batch.labels[i], count_outputs(head), scores[1]
+        place = batch.places[i]
+        if batch.is_new[i]:
+            reset(batch, place)
+        row = batch.bank[place] if place >= 0 else batch.template
+        label, n_classes, shared = batch.labels[i], count_outputs(head), scores[1]
         n_outputs = max(n_classes, int(label) + 1) if label == label else n_classes
         predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], n_outputs, batch.work)
         for c in range(n_outputs):
@@ -23,7 +27,7 @@ def classify(
         if label != label:
             continue
         learn(head, scores[:1], head_work, out[i], label, batch.weights[i], scores[2])
-        if batch.places[i] >= 0:
+        if place >= 0:
             _teach(corrections, row, batch.work, shared[:n_outputs], int(label), batch.weights[i])
 
 

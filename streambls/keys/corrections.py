@@ -73,15 +73,9 @@ def new_work(n_outputs: int) -> Floats:
 
 
 @kernel
-def take_row(batch: Batch, i: int) -> Floats:
-    """The key's row of the bank. A key without one reads the template, which must not be taught."""
-    if batch.places[i] < 0:
-        return batch.template
-    row = batch.bank[batch.places[i]]
-    if batch.is_new[i]:
-        for j in range(len(row)):
-            row[j] = batch.template[j]
-    return row  # type: ignore[no-any-return]
+def reset(batch: Batch, place: int) -> None:
+    for j in range(len(batch.template)):
+        batch.bank[place, j] = batch.template[j]
 
 
 @kernel

@@ -14,6 +14,8 @@ Key = str | bytes | int | None
 NO_PLACE = -1
 
 _KEY_TYPES = {str, bytes, int, type(None)}
+_SCALARS = ("max_keys", "retire_after", "clock", "retired", "turned_away")
+_DERIVED = ("_places", "_free", "_changed")
 _SWEEPS = 8  # in each period of `retire_after`
 
 
@@ -31,9 +33,7 @@ class Changes:
     keys: list[Key]
     last_seen: Floats
     rows: Floats
-    clock: float
-    retired: int
-    turned_away: int
+    scalars: dict[str, Any]
 
 
 @stored("key-directory")
@@ -88,17 +88,17 @@ class Directory:
         self._changed[:] = False
         keys, last_seen = [self._keys[place] for place in places.tolist()], self._last_seen[places]
         rows = self.rows[places[~np.isnan(last_seen)]]
-        return Changes(places, keys, last_seen, rows, self.clock, self.retired, self.turned_away)
+        return Changes(places, keys, last_seen, rows, {name: getattr(self, name) for name in _SCALARS})
 
     def apply(self, changes: Changes) -> None:
         if changes.rows.shape[1] > len(self.template):
             self.widen(changes.rows.shape[1])
-        self._extend(changes.places.max(initial=NO_PLACE) + 1)
+        self._extend(int(changes.places.max(initial=NO_PLACE)) + 1)
         for place, key in zip(changes.places.tolist(), changes.keys, strict=True):
             self._keys[place] = key
         self._last_seen[changes.places] = changes.last_seen
         self.rows[changes.places[~np.isnan(changes.last_seen)]] = changes.rows
-        self.clock, self.retired, self.turned_away = changes.clock, changes.retired, changes.turned_away
+        vars(self).update(changes.scalars)
         self._index()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -147,7 +147,7 @@ class Directory:
 
     def _extend(self, length: int) -> None:
         if length > len(self.rows):
-            self._resize(min(max(2 * length, 64), self.max_keys))
+            self._resize(max(length, min(max(2 * length, 64), self.max_keys)))
         self._keys += [None] * (length - len(self._keys))
 
     def _resize(self, room: int) -> None:
@@ -157,9 +157,6 @@ class Directory:
         self.rows = rows
         self._last_seen = np.pad(self._last_seen, extra, constant_values=np.nan)
         self._changed = np.pad(self._changed, extra)
-
-
-_DERIVED = {"_places", "_free", "_changed"}
 
 
 def check_keys(keys: Sequence[Any], n_rows: int) -> Sequence[Key]:

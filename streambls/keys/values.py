@@ -13,7 +13,7 @@ from streambls.keys.corrections import (
     combine,
     learn_own,
     predict_own,
-    take_row,
+    reset,
 )
 from streambls.readout.intervals import COVERAGE, HALF_WIDTH
 from streambls.readout.votes import N_AGES, age_of
@@ -29,32 +29,35 @@ def regress(corrections: Corrections, batch: Batch, stretches: Floats, means: Fl
     """Replace the shared model's means and standard deviations by each key's."""
     own = batch.work[OWN]
     for i in range(len(means)):
-        row, label, shared = take_row(batch, i), batch.labels[i], means[i]
+        place = batch.places[i]
+        if batch.is_new[i]:
+            reset(batch, place)
+        row = batch.bank[place] if place >= 0 else batch.template
+        label, shared = batch.labels[i], means[i]
         predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], 1, batch.work)
         if row[COUNT] > 0:
             means[i] = combine(row, shared, own[0], row[_CENTRE] + own[1])
         if row[COUNT] > 1:
             sds[i] = 1.25 * row[_ERROR] * math.exp(stretches[age_of(row[COUNT])])
-        if label != label or batch.places[i] < 0:
+        if label != label or place < 0:
             continue
         if row[COUNT] > 1:
             missed, age = 1.0 if abs(label - means[i]) > HALF_WIDTH * sds[i] else 0.0, age_of(row[COUNT])
             stretches[age] = min(max(stretches[age] + 0.03 * (missed - (1 - COVERAGE)), -3.0), 3.0)
-        if _believe(batch, row, label, means[i]):
+        if _believe(batch, place, label, means[i]):
             _teach(corrections, row, batch.work, shared if shared == shared else label, label, batch.weights[i])
 
 
 @kernel
-def _believe(batch: Batch, row: Floats, label: float, mean: float) -> bool:
+def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
     """Whether to learn the label: a lone surprise is not, and a run of them starts the key afresh."""
-    error = abs(label - mean)
+    row, error = batch.bank[place], abs(label - mean)
     row[_CEILING] = max(0.99 * row[_CEILING], 12 * row[_ERROR], 1e-9 * abs(label))
     if row[COUNT] > _TRUSTED_COUNT and error > row[_CEILING]:
         row[_CEILING] *= 3
         row[_DOUBTS] += 1
         if row[_DOUBTS] == 3:
-            for j in range(len(row)):
-                row[j] = batch.template[j]
+            reset(batch, place)
         return False
     row[_DOUBTS] = 0.0
     if row[COUNT] > 0:

@@ -79,4 +79,6 @@ class ShardReport:
     nodes_removed: int = 0
     model_version: int = 0
     models: int = 1
+    keys_retired: int = 0
+    rows_turned_away: int = 0
     learning_paused: bool = False

@@ -41,6 +41,8 @@ def _model(report: ShardReport) -> Iterator[Sample]:
     yield counter("nodes_removed", "Nodes removed.", report.nodes_removed)
     yield gauge("model_version", "Rows that the model has learned in its life.", report.model_version)
     yield gauge("models", "Models in the shard.", report.models)
+    yield counter("keys_retired", "Idle keys whose model was dropped.", report.keys_retired)
+    yield counter("rows_turned_away", "Rows whose key found max_keys taken.", report.rows_turned_away)
     yield gauge("learning_paused", "1 while learning is paused.", report.learning_paused)
 
 

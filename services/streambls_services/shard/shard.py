@@ -24,6 +24,7 @@ from streambls_services.records.raw import Messages, RawBatch
 from streambls_services.shard.settings import FieldType, ShardSettings
 from streambls_services.shard.state import Entry, Outputs, ShardState
 from streambls_services.tasks.base import Rows
+from streambls_services.tasks.keys import KeyLimits
 from streambls_services.tasks.labels import Labels
 
 
@@ -50,6 +51,7 @@ class Shard:
         self._codec = codec or Codec()
         self._decoder = Decoder(settings, self._codec)
         self._rules = Rules(round(settings.label_window * 1000), settings.deadline_label is not None, count)
+        self._key_limits = KeyLimits(settings.max_keys, settings.retire_after)
         self._deadline_label(type(state.task.labels)())
 
     @property
@@ -80,11 +82,11 @@ class Shard:
 
         is_labelled = ~np.isnan(plan.labels)
         keys = plan.keys if task.uses_keys else []
-        versions = task.versions(keys, is_labelled & learns)
+        versions = task.versions(is_labelled & learns)
         # After a rollback the model is younger than the rows that waited through it.
         delays = np.maximum(versions - plan.versions_as_served(versions), 0)
-        rows = Rows(plan.table, plan.is_event, plan.labels, delays, plan.times, keys)
-        served = plan.as_served(task.step(rows if learns else rows.unlabelled()))
+        rows = Rows(plan.table, plan.is_event, plan.labels, delays, plan.times, keys, self._key_limits)
+        served = plan.as_served(task.step(rows) if learns else task.predict(rows))
 
         changes = join.stage(ServedRows(plan.table, served, versions, keys)) if join else None
         counts.events = len(batch.table)
@@ -97,7 +99,7 @@ class Shard:
         """Brings the state past a journalled batch. The monitors see what was served then, not now."""
         task = self.state.task
         task.labels.add(entry.classes[len(task.labels.classes) :])
-        task.step(entry.rows if entry.learned else entry.rows.unlabelled())
+        (task.step if entry.learned else task.predict)(entry.rows)
         self._note(entry)
 
     def is_due(self, watermark: int) -> bool:
@@ -118,14 +120,18 @@ class Shard:
         self.state.paused = paused
 
     def report(self) -> ShardReport:
+        shared, keyed = self.state.task.shared_model, self.state.task.uses_keys
         return ShardReport(
             self.state.counts.copy(),
             self.state.task.monitor.report(),
             waiting_rows=0 if self._store is None else len(self._store),
-            nodes=self.model.n_nodes,
-            nodes_added=self.model.nodes_added,
-            nodes_removed=self.model.nodes_removed,
+            nodes=shared.n_nodes,
+            nodes_added=shared.nodes_added,
+            nodes_removed=shared.nodes_removed,
             model_version=self.model.n_learned,
+            models=self.model.n_keys if keyed else 1,
+            keys_retired=self.model.n_retired if keyed else 0,
+            rows_turned_away=self.model.n_turned_away if keyed else 0,
             learning_paused=self.state.paused,
         )
 

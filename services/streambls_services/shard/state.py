@@ -1,6 +1,6 @@
 """What a shard keeps, and what it puts out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from streambls.arrays import Floats
@@ -32,9 +32,18 @@ class ShardState:
         state.adopt_field_types()
         return state
 
+    def changes(self) -> Self | None:
+        """With a model for each key: all but the keys unchanged since the last call, or None if only all will do."""
+        is_replaced, changes = self.task.is_replaced, self.task.changes()
+        return None if is_replaced else replace(self, task=changes)
+
+    def apply(self, changes: Self) -> Self:
+        """The state as it stood when it gave the changes. This one is used up."""
+        return replace(changes, task=self.task.apply(changes.task))
+
     def adopt_field_types(self) -> None:
         """A model that `evaluate` saved says how its fields were read, so that a code stays text."""
-        self.field_types.update(getattr(self.task.model, "field_types", {}))
+        self.field_types.update(getattr(self.task.shared_model, "field_types", {}))
 
     def add_counts(self, more: Counts) -> None:
         counts = self.counts

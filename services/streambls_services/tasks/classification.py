@@ -29,6 +29,7 @@ class Classification(Task):
         self.replace_model(model)
 
     def check_model(self, model: Any) -> None:
+        model = self._shared_part(model)
         if not isinstance(model, Classifier) or not hasattr(model, "step"):
             raise ValueError(f"the task is classification, which a {type(model).__name__} cannot do")
         classes = model.classes  # type: ignore[attr-defined]
@@ -45,7 +46,7 @@ class Classification(Task):
         self.labels.add(model.classes)
 
     def step(self, rows: Rows) -> Floats:
-        predicted = self.model.step(rows.table, self._classes(rows.labels), delays=rows.delays)
+        predicted = self._step_model(rows, self._classes(rows.labels))
         places = np.array(self.labels.places(predicted.classes), np.int64)
         is_known = np.arange(len(places)) < predicted.known[:, None]
         served = np.full((len(rows.table), 1 + len(self.labels.classes)), np.nan)

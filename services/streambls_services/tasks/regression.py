@@ -25,11 +25,12 @@ class Regression(Task):
         self.replace_model(model)
 
     def check_model(self, model: Any) -> None:
+        model = self._shared_part(model)
         if not isinstance(model, Regressor) or not hasattr(model, "step"):
             raise ValueError(f"the task is regression, which a {type(model).__name__} cannot do")
 
     def step(self, rows: Rows) -> Floats:
-        predicted = self.model.step(rows.table, rows.labels, delays=rows.delays)
+        predicted = self._step_model(rows, rows.labels)
         return np.column_stack((predicted.mean, predicted.sd, predicted.low, predicted.high))
 
     def observe(self, rows: Rows, served: Floats) -> list[Drift]:

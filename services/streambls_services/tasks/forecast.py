@@ -1,0 +1,134 @@
+"""Forecasting. An event is a reading, and its label the value; one without a label is a gap.
+
+A served row starts with what was known of its reading beforehand, which the monitor scores: the last forecast's
+first mean and standard deviation, and the last value. Then come the new forecast's means and standard deviations.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streambls.arrays import Bools, Floats, Ints
+from streambls.compiled import kernel
+from streambls.estimators.forecaster import Forecaster, to_predictions
+from streambls.keys.directory import Directory
+from streambls.monitoring import Drift, RegressionMonitor
+from streambls.storage import stored
+from streambls_services.records.dead_letters import Rejection, Rejections
+from streambls_services.records.decoder import Batch
+from streambls_services.records.predictions import Answers, ValuePrediction
+from streambls_services.tasks.base import Rows, Task
+from streambls_services.tasks.labels import Labels
+
+_MEAN, _SD, _VALUE, _TIME = range(4)
+_N_BEFORE = 3
+
+
+@stored("service.forecast")
+class Forecast(Task):
+    name = "forecast"
+    monitor: RegressionMonitor
+
+    def __init__(self, model: Any) -> None:
+        self.monitor = RegressionMonitor()
+        self.labels = Labels()
+        self.replace_model(model)
+        # The last reading of each series, and what was served after it. It outlives a change of model.
+        self.latest: Any = Directory(np.full(4, np.nan), max_keys=1, retire_after=None)
+
+    def check_model(self, model: Any) -> None:
+        if not isinstance(self._shared_part(model), Forecaster):
+            raise ValueError(f"the task is forecast, which a {type(model).__name__} cannot do")
+
+    def refuse(self, batch: Batch) -> Rejections:
+        rejections = super().refuse(batch)
+        keys = self._series(batch.keys, len(batch.times))
+        places = self.latest.find(keys)
+        last_times = np.full(len(places), -np.inf)
+        last_times[places >= 0] = self.latest.rows[places[places >= 0], _TIME]
+        if (batch.times >= last_times).all() and (np.diff(batch.times) >= 0).all():
+            return rejections
+        newest = dict(zip(keys, last_times.tolist(), strict=True))
+        for row, (key, time) in enumerate(zip(keys, batch.times.tolist(), strict=True)):
+            if time < newest[key]:
+                reason = f"its timestamp is {newest[key] - time:,.0f} ms before the last reading of its series"
+                rejections.setdefault(row, Rejection("late", reason))
+            else:
+                newest[key] = time
+        return rejections
+
+    def step(self, rows: Rows) -> Floats:
+        return self._read(rows, learn=True)
+
+    def predict(self, rows: Rows) -> Floats:
+        """A forecast needs the latest values even while the weights stand still."""
+        return self._read(rows, learn=False)
+
+    def observe(self, rows: Rows, served: Floats) -> list[Drift]:
+        if not len(served):
+            return []
+        labelled, drifts = ~np.isnan(rows.labels), []
+        drifts += self.monitor.observe_events(rows.table, to_predictions(_forecasts(served)[:, :, 0].copy()), labelled)
+        if labelled.any():
+            mean, sd, previous = np.ascontiguousarray(served[labelled, :_N_BEFORE].T)
+            as_served = to_predictions(np.stack((mean, sd)))
+            drifts += self.monitor.observe_labels(
+                rows.part(labelled), as_served, rows.labels[labelled], previous=previous
+            )
+        return drifts
+
+    def answers(self, served: Floats) -> Answers:
+        predicted = to_predictions(_forecasts(served))
+        means, intervals = predicted.mean.tolist(), np.stack((predicted.low, predicted.high), axis=2).tolist()
+        for row in np.flatnonzero(~(predicted.sd[:, 0] > 0)).tolist():
+            intervals[row] = None
+        for row in np.flatnonzero(np.isnan(predicted.mean[:, 0])).tolist():
+            means[row] = None
+        return Answers(ValuePrediction, means, intervals)
+
+    def changes(self) -> Self:
+        changes = super().changes()
+        changes.latest = self.latest.changes()
+        return changes
+
+    def apply(self, changes: Self) -> Self:
+        self.latest.apply(changes.latest)
+        task = super().apply(changes)
+        task.latest = self.latest
+        return task
+
+    def _read(self, rows: Rows, learn: bool) -> Floats:
+        if self.uses_keys:
+            rows.limits.impose(self.model.directory, self.latest)
+            predicted = self.model.step(rows.keys, rows.labels, rows.table, rows.seconds, learn)
+        else:
+            predicted = self.model.step(rows.labels, rows.table, learn)
+        served = np.column_stack((np.full((len(rows.labels), _N_BEFORE), np.nan), predicted.mean, predicted.sd))
+        keys = self._series(rows.keys, len(served))
+        places = self.latest.place(keys, np.ones(len(served), np.bool_), rows.seconds)
+        _hand_on(self.latest.rows, *places, rows.labels, rows.times, served)
+        return served
+
+    def _series(self, keys: Sequence[bytes | None], n_rows: int) -> Sequence[bytes | None]:
+        return keys if self.uses_keys else [None] * n_rows
+
+
+def _forecasts(served: Floats) -> Floats:
+    """Means and standard deviations, of shape (2, rows, horizon)."""
+    return np.stack(np.split(served[:, _N_BEFORE:], 2, axis=1))
+
+
+@kernel
+def _hand_on(latest: Floats, places: Ints, is_new: Bools, values: Floats, times: Ints, served: Floats) -> None:
+    """Give each row what its series' last reading left, and leave the same for the next."""
+    horizon = (served.shape[1] - _N_BEFORE) // 2
+    for i in range(len(places)):
+        if places[i] < 0:
+            continue
+        notes = latest[places[i]]
+        for column in range(_N_BEFORE):
+            served[i, column] = np.nan if is_new[i] else notes[column]
+        notes[_MEAN], notes[_SD] = served[i, _N_BEFORE], served[i, _N_BEFORE + horizon]
+        notes[_VALUE] = values[i] if values[i] == values[i] else served[i, _VALUE]
+        notes[_TIME] = times[i]
