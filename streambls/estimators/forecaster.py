@@ -186,7 +186,9 @@ class ORELMForecaster(Forecaster):
         if forgetting > 1 or ridge < 1e-8:
             raise ValueError("forgetting must be at most 1, and ridge at least 1e-8")
         rng = np.random.default_rng(seed)
-        engine = new_engine(new_orelm(window, n_hidden, forgetting, ridge, rng), horizon, window + 1, (0, 0), rng)
+        engine = new_engine(
+            new_orelm(window, n_hidden, forgetting, ridge, rng), horizon, window + 1, (0, 0), rng
+        )
         super().__init__(horizon, Machine(engine, padded(max(window, n_hidden))), n_hidden)
 
 
@@ -204,7 +206,9 @@ def read_batch(y: Any, X: Any) -> tuple[Floats, Rows]:
     return values, from_table(table)
 
 
-def look_ahead(model: Forecaster, series: Floats, horizon: int | None, xs: Sequence[Features] | None) -> Floats:
+def look_ahead(
+    model: Forecaster, series: Floats, horizon: int | None, xs: Sequence[Features] | None
+) -> Floats:
     steps = model.horizon if horizon is None else horizon
     if type(steps) is not int or not 0 < steps <= MAX_HORIZON:
         _check_sizes(MAX_HORIZON, horizon=steps)

@@ -61,16 +61,25 @@ class KeyedForecaster(Keyed):
             raise ValueError(f"the shared model must be a streambls forecaster, not a {type(model).__name__}")
         super().__init__(model, model.machine.engine.template.copy(), max_keys, retire_after)
 
-    def step(self, keys: Any, y: Any, X: Any = None, times: Any = None, learn: bool = True) -> ValuePredictions:
+    def step(
+        self, keys: Any, y: Any, X: Any = None, times: Any = None, learn: bool = True
+    ) -> ValuePredictions:
         """Give each reading to its key's series, then forecast that series. Each array is (rows, horizon)."""
         values, rows = read_batch(y, X)
         keys, times = read_keys(keys, times, len(values))
-        places, machine = self.directory.place(keys, np.ones(len(values), np.bool_), times), self.model.machine
-        out = machine.read(self.directory.rows, places, values, machine.fold(rows, learn), self.model.horizon, learn)
+        places, machine = (
+            self.directory.place(keys, np.ones(len(values), np.bool_), times),
+            self.model.machine,
+        )
+        out = machine.read(
+            self.directory.rows, places, values, machine.fold(rows, learn), self.model.horizon, learn
+        )
         self.model.n_learned += int(np.count_nonzero(values == values)) * learn
         return to_predictions(out)
 
-    def forecast(self, key: Key, horizon: int | None = None, xs: Sequence[Features] | None = None) -> list[float]:
+    def forecast(
+        self, key: Key, horizon: int | None = None, xs: Sequence[Features] | None = None
+    ) -> list[float]:
         return look_ahead(self.model, self._series(key), horizon, xs)[MEANS].tolist()  # type: ignore[no-any-return]
 
     def forecast_intervals(

@@ -17,8 +17,10 @@ from streambls.estimators.regressor import Regressor
 from streambls.inputs.folding import Folder
 from streambls.inputs.frames import to_table
 from streambls.inputs.rows import Rows
+from streambls.inputs.table import MAX_MAGNITUDE
 from streambls.keys import corrections
 from streambls.keys.classes import classify
+from streambls.keys.levels import N_POOLED, take_offsets
 from streambls.keys.values import N_STRETCHES, regress
 from streambls.readout import head
 from streambls.readout.intervals import HALF_WIDTH
@@ -32,11 +34,15 @@ class _KeyedTables(Keyed):
         self._corrections = corrections.new_corrections(np.random.default_rng(seed))
         self._folder = Folder(corrections.N_INPUTS)
 
-    def _batch(self, rows: Rows, keys: Any, labels: Floats, weights: Floats, times: Any, n_outputs: int) -> corrections.Batch:
+    def _batch(
+        self, rows: Rows, keys: Any, labels: Floats, weights: Floats, times: Any, n_outputs: int
+    ) -> corrections.Batch:
         learned, directory = labels == labels, self.directory
         places, folded = directory.place(keys, learned, times), self._folder.fold(rows, learned)
         work = corrections.new_work(n_outputs)
-        return corrections.Batch(directory.rows, directory.template, *places, *folded, labels, weights.copy(), work)
+        return corrections.Batch(
+            directory.rows, directory.template, *places, *folded, labels, weights.copy(), work
+        )
 
 
 @stored("keyed-classifier")
@@ -97,7 +103,9 @@ class KeyedClassifier(_KeyedTables):
         batch = self._batch(rows, keys, indices, lessons[:, WEIGHT], times, n_classes)
         out = np.zeros((len(table), n_classes))
         out[:, : len(shared.classes)] = shared.probabilities
-        classify(self._corrections, batch, self._head, head.new_work(self._head), np.zeros((3, n_classes)), out)
+        classify(
+            self._corrections, batch, self._head, head.new_work(self._head), np.zeros((3, n_classes)), out
+        )
         best = out.argmax(axis=1) - (shared.known == 0)
         return replace(shared, probabilities=out[:, : len(shared.classes)], best=best)
 
@@ -134,6 +142,7 @@ class KeyedRegressor(_KeyedTables):
         if not isinstance(model, Regressor):
             raise ValueError(f"the shared model must be a streambls regressor, not a {type(model).__name__}")
         super().__init__(model, max_keys, retire_after, seed)
+        self._pooled = np.zeros(N_POOLED)
         self._stretches = np.zeros(N_STRETCHES)
 
     def step(
@@ -144,10 +153,15 @@ class KeyedRegressor(_KeyedTables):
         keys, times = read_keys(keys, times, len(table))
         rows, lessons, labels = prepare(table, _labels(y, len(table)), w, delays)
         values = encode_values(labels)
-        shared = self.model.step(table, values, w, delays)
-        mean, sd = shared.mean, shared.sd
         batch = self._batch(rows, keys, values, lessons[:, WEIGHT], times, 1)
-        regress(self._corrections, batch, self._stretches, mean, sd)
+        offsets, weights = np.empty((2, len(table)))
+        restarts = np.zeros(len(table), np.bool_)
+        take_offsets(batch, self._pooled, offsets, weights, restarts)
+        shared = self.model.step(
+            table, np.clip(values - offsets, -MAX_MAGNITUDE, MAX_MAGNITUDE), weights, delays
+        )
+        mean, sd = shared.mean + offsets, shared.sd
+        regress(self._corrections, batch, restarts, self._stretches, mean, sd)
         return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
 
 

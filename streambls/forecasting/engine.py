@@ -12,7 +12,14 @@ from streambls.arrays import Bools, Floats, Ints
 from streambls.compiled import by_first_argument, entry, kernel
 from streambls.forecasting.broad import BroadNetwork, learn_broad, predict_broad
 from streambls.forecasting.orelm import ORELMNetwork, learn_orelm, predict_orelm
-from streambls.forecasting.outside import WIDTH, Outside, is_known, learn_outside, new_outside, predict_outside
+from streambls.forecasting.outside import (
+    WIDTH,
+    Outside,
+    is_known,
+    learn_outside,
+    new_outside,
+    predict_outside,
+)
 from streambls.forecasting.seasons import search_seasons
 from streambls.forecasting.series import (
     COUNT,
@@ -110,7 +117,14 @@ def new_work(engine: Engine, network_width: int) -> Work:
 
 @entry
 def run(
-    bound: Any, bank: Floats, places: Ints, is_new: Bools, values: Floats, features: Floats, learns: bool, out: Floats
+    bound: Any,
+    bank: Floats,
+    places: Ints,
+    is_new: Bools,
+    values: Floats,
+    features: Floats,
+    learns: bool,
+    out: Floats,
 ) -> None:
     """Give each value to the series at its place; then forecast into `out`, of shape (2, rows, steps).
 
@@ -122,13 +136,26 @@ def run(
 @entry
 def look_ahead(bound: Any, row: Floats, features: Floats, out: Floats) -> None:
     """Forecast into `out`, of shape (2, steps), given the features of as many steps as are known."""
-    engine, work = bound.state
+    _look_ahead(bound.state[0], bound.state[1], row, features, out)
+
+
+@kernel
+def _look_ahead(engine: Engine, work: Work, row: Floats, features: Floats, out: Floats) -> None:
+    # An entry counts references and a kernel does not, so only a kernel may take the views that one returns.
     _forecast(engine, work, view(row, engine.layout), features, out[MEANS], out[SDS])
 
 
 @kernel
 def _run(
-    engine: Engine, work: Work, bank: Floats, places: Ints, is_new: Bools, values: Floats, features: Floats, learns: bool, out: Floats
+    engine: Engine,
+    work: Work,
+    bank: Floats,
+    places: Ints,
+    is_new: Bools,
+    values: Floats,
+    features: Floats,
+    learns: bool,
+    out: Floats,
 ) -> None:
     for i in range(len(values)):
         if places[i] < 0:
@@ -148,7 +175,7 @@ def _read(engine: Engine, work: Work, series: Series, value: float, features: Fl
     facts, is_gap = series.facts, value != value
     path = Path(facts, series.history, series.trial, np.int64(0))
     score_trial(series, engine.stretches, value)
-    if not is_gap and has_broken(facts):
+    if not is_gap and has_broken(facts, value):
         restart(series)
     if facts[COUNT] > 0:
         follow_jump(series, value)
@@ -169,7 +196,14 @@ def _read(engine: Engine, work: Work, series: Series, value: float, features: Fl
 
 @kernel
 def _teach(
-    engine: Engine, work: Work, series: Series, path: Path, features: Floats, value: float, blind: float, expected: float
+    engine: Engine,
+    work: Work,
+    series: Series,
+    path: Path,
+    features: Floats,
+    value: float,
+    blind: float,
+    expected: float,
 ) -> None:
     facts = series.facts
     if facts[SCALE] == 0:
@@ -180,7 +214,9 @@ def _teach(
     half = len(series.own_outside) // 2
     if is_known(series.outside):
         own = series.own_outside[:half]
-        predict_outside(engine.after_features, own, path, blind, series.outside, features, work.after_features)
+        predict_outside(
+            engine.after_features, own, path, blind, series.outside, features, work.after_features
+        )
         learn_outside(engine.after_features, own, path, work.after_features, value - blind, weight)
     if is_known(features):
         own = series.own_outside[half:]
@@ -188,7 +224,9 @@ def _teach(
 
 
 @kernel
-def _forecast(engine: Engine, work: Work, series: Series, features: Floats, means: Floats, sds: Floats) -> None:
+def _forecast(
+    engine: Engine, work: Work, series: Series, features: Floats, means: Floats, sds: Floats
+) -> None:
     """Before a series' first value this leaves the outputs alone."""
     if series.facts[COUNT] == 0:
         return

@@ -35,7 +35,9 @@ class Machine:
         # A reading with no features leaves their scales alone, as it does when they are not folded at all.
         return self.folder.fold(rows, (rows.values == rows.values).any(axis=1) & learn).inputs
 
-    def read(self, bank: Floats, places: Places, values: Floats, features: Floats, steps: int, learn: bool = True) -> Floats:
+    def read(
+        self, bank: Floats, places: Places, values: Floats, features: Floats, steps: int, learn: bool = True
+    ) -> Floats:
         """The means and standard deviations after each reading, of shape (2, rows, steps); NaN if there are none."""
         out = np.full((2, len(values), steps), np.nan)
         self._calls[0](bank, places.index, places.is_new, values, features, learn, out)

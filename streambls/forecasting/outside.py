@@ -11,7 +11,7 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.forecasting.series import SCALE, Path, lagged
+from streambls.forecasting.series import MEAN, SCALE, Path, lagged
 from streambls.nodes.recurrent import add_product
 from streambls.readout.tiers import Tiers, learn_tiers, new_own, new_tiers, predict_tiers
 from streambls.storage import stored
@@ -19,7 +19,7 @@ from streambls.storage import stored
 WIDTH = 16
 _ACTIVATIONS, _SCORES = range(2)
 _N_NODES = 32
-_N_CONTEXT = 3
+_N_CONTEXT = 4
 _OWN_WIDTH = 8
 
 
@@ -67,6 +67,7 @@ def predict_outside(
     a[0] = 1.0
     a[1] = min(max((blind - lagged(path, 1)) / scale, -30.0), 30.0)
     a[2] = min(max((lagged(path, 1) - lagged(path, 2)) / scale, -30.0), 30.0)
+    a[3] = min(max((lagged(path, 1) - path.facts[MEAN]) / scale, -30.0), 30.0)
     for j in range(WIDTH):
         position = _N_CONTEXT + outside.n_times * j
         a[position] = before[j] if before[j] == before[j] else 0.0
@@ -82,6 +83,8 @@ def predict_outside(
 
 
 @kernel
-def learn_outside(outside: Outside, own: Floats, path: Path, work: Floats, error: float, weight: float) -> None:
+def learn_outside(
+    outside: Outside, own: Floats, path: Path, work: Floats, error: float, weight: float
+) -> None:
     """Learn the error of the blind forecast, after `predict_outside`."""
     learn_tiers(outside.tiers, own, work[_ACTIVATIONS], work[_SCORES], error / path.facts[SCALE], weight)

@@ -70,4 +70,8 @@ def _mean_gain(gains: Floats, period: int) -> float:
 @kernel
 def _clarity(gains: Floats, period: int, n: int) -> float:
     """The gain of a period and its multiples, less what chance would give."""
-    return min(_mean_gain(gains, period), 1.25 * gains[period]) - 0.05 - 0.65 * math.log(n) / math.sqrt(n - period)  # type: ignore[no-any-return]
+    return (
+        min(_mean_gain(gains, period), 1.25 * gains[period])
+        - 0.05
+        - 0.65 * math.log(n) / math.sqrt(n - period)
+    )  # type: ignore[no-any-return]

@@ -10,9 +10,9 @@ from streambls.compiled import kernel
 from streambls.storage import stored
 
 # Entries of `Series.facts`. SCALE is the usual size of a change, and ERROR that of a one-step error.
-COUNT, SCALE, ERROR, PEAK, GAP, SHORT_SEASON, LONG_SEASON, NEXT_SEARCH, TRIAL_AGE, N_TRIALS = range(10)
-_CHANGES, _CEILING, _DOUBTS, _DOUBTED, _EXPECTED, _QUIET = range(10, 16)
-N_FACTS = 16
+COUNT, MEAN, SCALE, ERROR, PEAK, GAP, SHORT_SEASON, LONG_SEASON, NEXT_SEARCH, TRIAL_AGE, N_TRIALS = range(11)
+_CHANGES, _CEILING, _DOUBTS, _DOUBTED, _EXPECTED, _QUIET = range(11, 17)
+N_FACTS = 24
 
 _SURPRISE = 8.0
 _SCALE_MEMORY = 512
@@ -90,6 +90,7 @@ def lagged(path: Path, lag: int) -> float:
 def append(series: Series, value: float) -> None:
     series.history[int(series.facts[COUNT]) & (len(series.history) - 1)] = value
     series.facts[COUNT] += 1
+    series.facts[MEAN] += (value - series.facts[MEAN]) / min(series.facts[COUNT], _SCALE_MEMORY)
 
 
 @kernel
@@ -103,9 +104,10 @@ def restart(series: Series) -> None:
 
 
 @kernel
-def has_broken(facts: Floats) -> bool:
-    """Whether the readings have long been far wilder or far calmer than the scale, as after a change of unit."""
-    return bool(facts[_DOUBTS] >= 4 or facts[_QUIET] >= min(24 + facts[_CHANGES] / 16, 256))
+def has_broken(facts: Floats, value: float) -> bool:
+    """Whether the readings have long been far wilder or calmer than the scale, or have only now begun to move."""
+    has_woken = facts[_CHANGES] == 0 and facts[COUNT] > 16 and value != facts[MEAN]
+    return bool(has_woken or facts[_DOUBTS] >= 4 or facts[_QUIET] >= min(24 + facts[_CHANGES] / 16, 256))
 
 
 @kernel
@@ -118,6 +120,7 @@ def follow_jump(series: Series, value: float) -> None:
     for j in range(min(int(facts[COUNT]), len(series.history))):
         series.history[j] += jump
     series.history[(int(facts[COUNT]) - 1) & (len(series.history) - 1)] = facts[_DOUBTED]
+    facts[MEAN] += jump
     facts[_DOUBTS] = 0.0
 
 

@@ -51,7 +51,9 @@ class Folder:
 
 
 @kernel
-def _fold(slots: Slots, keys: Ints, values: Floats, learned: Bools, inputs: Inputs, folded: Floats, n_claimed: Ints) -> None:
+def _fold(
+    slots: Slots, keys: Ints, values: Floats, learned: Bools, inputs: Inputs, folded: Floats, n_claimed: Ints
+) -> None:
     width = folded.shape[1]
     for row in range(len(values)):
         n_claimed[row] = min(slots.counters[USED], width)

@@ -2,7 +2,16 @@
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.keys.corrections import OWN, Batch, Corrections, combine, learn_own, predict_own, reset
+from streambls.keys.corrections import (
+    N_LEVEL,
+    OWN,
+    Batch,
+    Corrections,
+    combine,
+    learn_own,
+    predict_own,
+    reset,
+)
 from streambls.readout.head import Head, count_outputs, emit, learn
 
 
@@ -16,7 +25,7 @@ def classify(
         place = batch.places[i]
         if batch.is_new[i]:
             reset(batch, place)
-        row = batch.bank[place] if place >= 0 else batch.template
+        row = batch.bank[place, N_LEVEL:] if place >= 0 else batch.template[N_LEVEL:]
         label, n_classes, shared = batch.labels[i], count_outputs(head), scores[1]
         n_outputs = max(n_classes, int(label) + 1) if label == label else n_classes
         predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], n_outputs, batch.work)
@@ -32,7 +41,9 @@ def classify(
 
 
 @kernel
-def _teach(corrections: Corrections, row: Floats, work: Floats, shared: Floats, truth: int, weight: float) -> None:
+def _teach(
+    corrections: Corrections, row: Floats, work: Floats, shared: Floats, truth: int, weight: float
+) -> None:
     own = work[OWN]
     shared_loss = corrected_loss = alone_loss = 0.0
     for c in range(len(shared)):

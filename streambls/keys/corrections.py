@@ -19,7 +19,8 @@ from streambls.storage import stored
 
 WIDTH = 24
 N_INPUTS = 16
-# A key's row is its tally of votes, these facts, and its recursion.
+# A key's row is its level, which only a regressor has, and then its tally of votes, facts and recursion.
+N_LEVEL = 8
 COUNT, FIRST_FACT = TALLY, TALLY + 1
 _RECURSION = TALLY + 8
 
@@ -61,11 +62,18 @@ def new_corrections(rng: np.random.Generator) -> Corrections:
 
 
 def new_row(n_outputs: int) -> Floats:
-    return np.concatenate([new_tally(trusted=0), np.zeros(_RECURSION - TALLY), new_member(WIDTH, 2 * n_outputs)])
+    return np.concatenate(
+        [
+            np.zeros(N_LEVEL),
+            new_tally(trusted=0),
+            np.zeros(_RECURSION - TALLY),
+            new_member(WIDTH, 2 * n_outputs),
+        ]
+    )
 
 
 def row_length(n_outputs: int) -> int:
-    return _RECURSION + member_length(WIDTH, 2 * n_outputs)
+    return N_LEVEL + _RECURSION + member_length(WIDTH, 2 * n_outputs)
 
 
 def new_work(n_outputs: int) -> Floats:
@@ -74,12 +82,15 @@ def new_work(n_outputs: int) -> Floats:
 
 @kernel
 def reset(batch: Batch, place: int) -> None:
-    for j in range(len(batch.template)):
+    """Start the key afresh, all but its level."""
+    for j in range(N_LEVEL, len(batch.template)):
         batch.bank[place, j] = batch.template[j]
 
 
 @kernel
-def predict_own(corrections: Corrections, row: Floats, x: Floats, n_inputs: int, n_outputs: int, work: Floats) -> None:
+def predict_own(
+    corrections: Corrections, row: Floats, x: Floats, n_inputs: int, n_outputs: int, work: Floats
+) -> None:
     """Leave in `work[OWN]`, for each output in turn, the key's correction and its own score."""
     a = work[ACTIVATIONS]
     a[0] = _BIAS_PRIOR
@@ -101,7 +112,12 @@ def combine(row: Floats, shared: float, correction: float, alone: float) -> floa
 
 @kernel
 def learn_own(
-    corrections: Corrections, row: Floats, work: Floats, n_outputs: int, weight: float, losses: tuple[float, float, float]
+    corrections: Corrections,
+    row: Floats,
+    work: Floats,
+    n_outputs: int,
+    weight: float,
+    losses: tuple[float, float, float],
 ) -> None:
     """Learn a row, after `predict_own`, once the caller has replaced `work[OWN]` by the errors."""
     record_losses(row, corrections.peers, (weight * losses[0], weight * losses[1], weight * losses[2]))

@@ -2,11 +2,12 @@
 
 import math
 
-from streambls.arrays import Floats
+from streambls.arrays import Bools, Floats
 from streambls.compiled import kernel
 from streambls.keys.corrections import (
     COUNT,
     FIRST_FACT,
+    N_LEVEL,
     OWN,
     Batch,
     Corrections,
@@ -25,14 +26,16 @@ _TRUSTED_COUNT = 4
 
 
 @kernel
-def regress(corrections: Corrections, batch: Batch, stretches: Floats, means: Floats, sds: Floats) -> None:
+def regress(
+    corrections: Corrections, batch: Batch, restarts: Bools, stretches: Floats, means: Floats, sds: Floats
+) -> None:
     """Replace the shared model's means and standard deviations by each key's."""
     own = batch.work[OWN]
     for i in range(len(means)):
         place = batch.places[i]
         if batch.is_new[i]:
             reset(batch, place)
-        row = batch.bank[place] if place >= 0 else batch.template
+        row = batch.bank[place, N_LEVEL:] if place >= 0 else batch.template[N_LEVEL:]
         label, shared = batch.labels[i], means[i]
         predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], 1, batch.work)
         if row[COUNT] > 0:
@@ -44,14 +47,18 @@ def regress(corrections: Corrections, batch: Batch, stretches: Floats, means: Fl
         if row[COUNT] > 1:
             missed, age = 1.0 if abs(label - means[i]) > HALF_WIDTH * sds[i] else 0.0, age_of(row[COUNT])
             stretches[age] = min(max(stretches[age] + 0.03 * (missed - (1 - COVERAGE)), -3.0), 3.0)
-        if _believe(batch, place, label, means[i]):
-            _teach(corrections, row, batch.work, shared if shared == shared else label, label, batch.weights[i])
+        if restarts[i]:
+            reset(batch, place)
+        elif _believe(batch, place, label, means[i]):
+            _teach(
+                corrections, row, batch.work, shared if shared == shared else label, label, batch.weights[i]
+            )
 
 
 @kernel
 def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
     """Whether to learn the label: a lone surprise is not, and a run of them starts the key afresh."""
-    row, error = batch.bank[place], abs(label - mean)
+    row, error = batch.bank[place, N_LEVEL:], abs(label - mean)
     row[_CEILING] = max(0.99 * row[_CEILING], 12 * row[_ERROR], 1e-9 * abs(label))
     if row[COUNT] > _TRUSTED_COUNT and error > row[_CEILING]:
         row[_CEILING] *= 3
@@ -67,7 +74,9 @@ def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
 
 
 @kernel
-def _teach(corrections: Corrections, row: Floats, work: Floats, shared: float, label: float, weight: float) -> None:
+def _teach(
+    corrections: Corrections, row: Floats, work: Floats, shared: float, label: float, weight: float
+) -> None:
     own = work[OWN]
     alone = row[_CENTRE] + own[1] if row[COUNT] > 0 else shared
     losses = ((label - shared) ** 2, (label - shared - own[0]) ** 2, (label - alone) ** 2)

@@ -50,9 +50,13 @@ class SeriesNodes:
         W, chances = np.zeros((len(importance), self.n_features)), importance[1:] / importance[1:].sum()
         for node in range(self.n_features):
             count = 1 + node % 4
-            W[1 + rng.choice(len(chances), count, False, chances), node] = rng.normal(0, 1.4 / count**0.5, count)
+            W[1 + rng.choice(len(chances), count, False, chances), node] = rng.normal(
+                0, 1.4 / count**0.5, count
+            )
         W[0] = rng.normal(0, 1.2, self.n_features)
-        return Cell(W, rng.normal(0, 1.2 / math.sqrt(self.n_features), (self.n_features, self.n_enhancements)))
+        return Cell(
+            W, rng.normal(0, 1.2 / math.sqrt(self.n_features), (self.n_features, self.n_enhancements))
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

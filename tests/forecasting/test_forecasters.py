@@ -97,7 +97,8 @@ def test_a_bad_reading_is_refused_and_changes_nothing(y, x, cause):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"horizon": 0}, {"horizon": 10**9}, {"seasons": (2, 3, 4)}, {"seasons": 2.5}, {"nodes": "gated"}]
+    "settings",
+    [{"horizon": 0}, {"horizon": 10**9}, {"seasons": (2, 3, 4)}, {"seasons": 2.5}, {"nodes": "gated"}],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings)).removesuffix("s")):

@@ -41,9 +41,14 @@ class ShardSettings(FeatureSettings):
     deadline_label: bool | int | float | str | None = Field(
         None, description="Label of an event that got none within the label window."
     )
-    max_keys: int = Field(100_000, ge=1, description="With sharding by key, how many get a model in each shard.")
+    max_keys: int = Field(
+        100_000, ge=1, description="With sharding by key, how many get a model in each shard."
+    )
     retire_after: float | None = Field(
-        None, gt=0, le=1e9, description="With sharding by key, seconds after which an idle key's model is dropped."
+        None,
+        gt=0,
+        le=1e9,
+        description="With sharding by key, seconds after which an idle key's model is dropped.",
     )
 
     @field_validator("deadline_label", mode="before")
@@ -59,5 +64,7 @@ class ShardSettings(FeatureSettings):
         if self.deadline_label is not None and self.label_topic is None:
             raise ValueError("deadline_label needs a label_topic")
         if self.task == "forecast" and self.label_topic is not None:
-            raise ValueError("the task forecast takes no label_topic: each reading carries its value as its label")
+            raise ValueError(
+                "the task forecast takes no label_topic: each reading carries its value as its label"
+            )
         return self

@@ -52,7 +52,9 @@ class Forecast(Task):
         newest = dict(zip(keys, last_times.tolist(), strict=True))
         for row, (key, time) in enumerate(zip(keys, batch.times.tolist(), strict=True)):
             if time < newest[key]:
-                reason = f"its timestamp is {newest[key] - time:,.0f} ms before the last reading of its series"
+                reason = (
+                    f"its timestamp is {newest[key] - time:,.0f} ms before the last reading of its series"
+                )
                 rejections.setdefault(row, Rejection("late", reason))
             else:
                 newest[key] = time
@@ -69,7 +71,9 @@ class Forecast(Task):
         if not len(served):
             return []
         labelled, drifts = ~np.isnan(rows.labels), []
-        drifts += self.monitor.observe_events(rows.table, to_predictions(_forecasts(served)[:, :, 0].copy()), labelled)
+        drifts += self.monitor.observe_events(
+            rows.table, to_predictions(_forecasts(served)[:, :, 0].copy()), labelled
+        )
         if labelled.any():
             mean, sd, previous = np.ascontiguousarray(served[labelled, :_N_BEFORE].T)
             as_served = to_predictions(np.stack((mean, sd)))
@@ -104,7 +108,9 @@ class Forecast(Task):
             predicted = self.model.step(rows.keys, rows.labels, rows.table, rows.seconds, learn)
         else:
             predicted = self.model.step(rows.labels, rows.table, learn)
-        served = np.column_stack((np.full((len(rows.labels), _N_BEFORE), np.nan), predicted.mean, predicted.sd))
+        served = np.column_stack(
+            (np.full((len(rows.labels), _N_BEFORE), np.nan), predicted.mean, predicted.sd)
+        )
         keys = self._series(rows.keys, len(served))
         places = self.latest.place(keys, np.ones(len(served), np.bool_), rows.seconds)
         _hand_on(self.latest.rows, *places, rows.labels, rows.times, served)
@@ -120,7 +126,9 @@ def _forecasts(served: Floats) -> Floats:
 
 
 @kernel
-def _hand_on(latest: Floats, places: Ints, is_new: Bools, values: Floats, times: Ints, served: Floats) -> None:
+def _hand_on(
+    latest: Floats, places: Ints, is_new: Bools, values: Floats, times: Ints, served: Floats
+) -> None:
     """Give each row what its series' last reading left, and leave the same for the next."""
     horizon = (served.shape[1] - _N_BEFORE) // 2
     for i in range(len(places)):

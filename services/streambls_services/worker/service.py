@@ -27,6 +27,8 @@ class Service:
 
     def new_state(self) -> ShardState:
         try:
-            return ShardState.new(self.settings, new_model(self.settings, self.settings.task, self.settings.sharding == "key"))
+            return ShardState.new(
+                self.settings, new_model(self.settings, self.settings.task, self.settings.sharding == "key")
+            )
         except ValueError as error:
             raise UserError(str(error)) from None
