@@ -1,0 +1,138 @@
+"""The forecasters' accuracy and speed.
+
+    uv run python -m benchmarks.forecasting taxi --data FOLDER      NRMSE on the NYC taxi series
+    uv run python -m benchmarks.forecasting others --data FOLDER    series that no default was chosen on
+    uv run python -m benchmarks.forecasting speed --data FOLDER     CPU time a reading, beside river's forecasters
+
+The defaults were chosen on the taxi rows before 10,000, the first 8,000 bike hours, and other series not used here.
+"""
+
+import argparse
+import resource
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from river import datasets, time_series
+
+from streambls import BLSForecaster, ORELMForecaster
+from streambls.nodes.recurrent import GatedFeatures, RecurrentEnhancements, RecurrentFeatures
+
+STEPS = (1, 5)
+HORIZON = max(STEPS)
+FIRST_TEST_ROW = 10_000
+SEEDS = range(5)
+WEEK = 336
+
+
+def column(path, name):
+    return pd.read_csv(path)[name].to_numpy(float)
+
+
+def rmse(forecasts, y, start):
+    """At each of the steps, over the forecasts made from row `start` on."""
+    return np.array([np.sqrt(np.mean((forecasts[start:-h, h - 1] - y[start + h :]) ** 2)) for h in STEPS])
+
+
+def last_value(y):
+    return np.tile(y[:, None], HORIZON)
+
+
+def last_season(y, period):
+    return np.column_stack([np.roll(y, period - h) for h in range(1, HORIZON + 1)])
+
+
+def one_by_one(model, y, horizon=HORIZON, silent=0):
+    """river's forecasters cannot forecast during their first `silent` readings."""
+    forecasts = np.full((len(y), horizon), np.nan)
+    for t, value in enumerate(y.tolist()):
+        model.learn_one(value)
+        if t >= silent:
+            forecasts[t] = model.forecast(horizon)
+    return forecasts
+
+
+def peers(period):
+    return {
+        "SNARIMAX": time_series.SNARIMAX(p=8, d=1, q=2, m=period, sp=1, sq=1),
+        "HoltWinters": time_series.HoltWinters(alpha=0.5, beta=0.01, gamma=0.3, seasonality=period),
+    }
+
+
+def taxi(data):
+    y = column(data / "series/nyc_taxi.csv.gz", "passenger_count")
+
+    def nrmse(forecasts):
+        return rmse(forecasts, y, FIRST_TEST_ROW) / [y[FIRST_TEST_ROW + h :].std() for h in STEPS]
+
+    def show(name, scores, note=""):
+        print(f"{name:44}", *(f"{score:7.4f}" for score in scores), note)
+
+    print(f"{'NRMSE from row 10,000 on':44}  1 step 5 steps")
+    show("last value", nrmse(last_value(y)))
+    show("same time last week", nrmse(last_season(y, WEEK)))
+    show("last value plus last week's change", nrmse(last_season(y, WEEK) + (y - np.roll(y, WEEK))[:, None]))
+    for name, peer in peers(WEEK).items():
+        show(f"river {name}, told the week", nrmse(one_by_one(peer, y, silent=2 * WEEK)))
+    models = {"ORELMForecaster, 23 nodes": ORELMForecaster, "BLSForecaster": BLSForecaster}
+    for form in (RecurrentFeatures, RecurrentEnhancements, GatedFeatures):
+        models[f"BLSForecaster, {form.__name__}"] = partial(BLSForecaster, nodes=form())
+    for name, kind in models.items():
+        kind(HORIZON).learn_many(y[:10])
+        began = time.process_time()
+        scores = np.array([nrmse(kind(HORIZON, seed=seed).learn_then_forecast_many(y)) for seed in SEEDS])
+        seconds = (time.process_time() - began) / len(SEEDS)
+        show(name, scores.mean(axis=0), f"mean of {len(SEEDS)} seeds, worst {scores.max(axis=0).round(4)}, {seconds:.2f} s")
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+def others(data):
+    streams = data / "streams"
+    series = {
+        "NSW electricity demand": (column(streams / "clf_electricity.csv.gz", "nswdemand")[:15_000], 48),
+        "NSW electricity price": (column(streams / "clf_electricity.csv.gz", "nswprice")[:15_000], 48),
+        "bike hours from 8,000 on": (column(streams / "reg_bike_hourly.csv.gz", "target")[8000:], 24),
+        "daily temperature": (column(streams / "clf_weather.csv.gz", "feat_1")[:8000], 365),
+        "water flow": (np.array([y for _, y in datasets.WaterFlow()]), 24),
+        "approval rating": (np.array([y for _, y in datasets.TrumpApproval()]), 7),
+    }
+    print("RMSE over the last two thirds, relative to the last value's, at 1 / 5 steps. Only the peers are told the season.")
+    for name, (y, period) in series.items():
+        forecasts = {
+            kind.__name__: kind(HORIZON, seed=1).learn_then_forecast_many(y) for kind in (BLSForecaster, ORELMForecaster)
+        }
+        forecasts |= {name: one_by_one(peer, y, silent=2 * period) for name, peer in peers(period).items()}
+        naive = rmse(last_value(y), y, len(y) // 3)
+        ratios = {model: rmse(each, y, len(y) // 3) / naive for model, each in forecasts.items()}
+        print(f"{name:26}", *(f" {model} {a:.2f} / {b:.2f}" for model, (a, b) in ratios.items()))
+
+
+def speed(data):
+    y = column(data / "series/nyc_taxi.csv.gz", "passenger_count")
+
+    def microseconds(action, values):
+        began = time.process_time()
+        action(values)
+        return (time.process_time() - began) / len(values) * 1e6
+
+    for horizon in (1, 5, 24):
+        print(f"horizon {horizon}, CPU µs for a reading and its forecast")
+        for kind in (BLSForecaster, ORELMForecaster):
+            kind().learn_many(y[:10])
+            single = microseconds(partial(one_by_one, kind(horizon, seed=1), horizon=horizon), y[:8000])
+            batch = microseconds(kind(horizon, seed=1).learn_then_forecast_many, y[:8000])
+            print(f"  {kind.__name__:16} {single:7.1f} one at a time {batch:7.1f} in a batch")
+        for name, peer in peers(48).items():
+            single = microseconds(partial(one_by_one, peer, horizon=horizon, silent=96), y[:3000])
+            print(f"  {name:16} {single:7.1f} one at a time")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (taxi, others, speed)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, required=True)
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments.data)
