@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from river import datasets, time_series
+from river import compose, datasets, linear_model, time_series
 
 from streambls import BLSForecaster, ORELMForecaster
 from streambls.nodes.recurrent import GatedFeatures, RecurrentEnhancements, RecurrentFeatures
@@ -54,11 +54,17 @@ def one_by_one(model, y, horizon=HORIZON, silent=0):
     return forecasts
 
 
-def peers(period):
+def peers(period, regressor=None):
     return {
-        "SNARIMAX": time_series.SNARIMAX(p=8, d=1, q=2, m=period, sp=1, sq=1),
+        "SNARIMAX": time_series.SNARIMAX(p=8, d=0, q=0, m=period, sp=1, sd=1, regressor=regressor),
         "HoltWinters": time_series.HoltWinters(alpha=0.5, beta=0.01, gamma=0.3, seasonality=period),
     }
+
+
+def strong_peers(period):
+    """SNARIMAX's default regressor is its fastest, but diverges on several of these series."""
+    with_intercept = compose.FuncTransformer(lambda lags: lags | {"intercept": 1.0})
+    return peers(period, with_intercept | linear_model.BayesianLinearRegression())
 
 
 def taxi(data):
@@ -74,7 +80,7 @@ def taxi(data):
     show("last value", nrmse(last_value(y)))
     show("same time last week", nrmse(last_season(y, WEEK)))
     show("last value plus last week's change", nrmse(last_season(y, WEEK) + (y - np.roll(y, WEEK))[:, None]))
-    for name, peer in peers(WEEK).items():
+    for name, peer in strong_peers(WEEK).items():
         show(f"river {name}, told the week", nrmse(one_by_one(peer, y, silent=2 * WEEK)))
     models = {"ORELMForecaster, 23 nodes": ORELMForecaster, "BLSForecaster": BLSForecaster}
     for form in (RecurrentFeatures, RecurrentEnhancements, GatedFeatures):
@@ -103,7 +109,7 @@ def others(data):
         forecasts = {
             kind.__name__: kind(HORIZON, seed=1).learn_then_forecast_many(y) for kind in (BLSForecaster, ORELMForecaster)
         }
-        forecasts |= {name: one_by_one(peer, y, silent=2 * period) for name, peer in peers(period).items()}
+        forecasts |= {name: one_by_one(peer, y, silent=2 * period) for name, peer in strong_peers(period).items()}
         naive = rmse(last_value(y), y, len(y) // 3)
         ratios = {model: rmse(each, y, len(y) // 3) / naive for model, each in forecasts.items()}
         print(f"{name:26}", *(f" {model} {a:.2f} / {b:.2f}" for model, (a, b) in ratios.items()))

@@ -160,8 +160,8 @@ class KeyedRegressor(_KeyedTables):
         shared = self.model.step(
             table, np.clip(values - offsets, -MAX_MAGNITUDE, MAX_MAGNITUDE), weights, delays
         )
-        mean, sd = shared.mean + offsets, shared.sd
-        regress(self._corrections, batch, restarts, self._stretches, mean, sd)
+        mean, sd = shared.mean, shared.sd
+        regress(self._corrections, batch, offsets, restarts, self._stretches, mean, sd)
         return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
 
 

@@ -11,10 +11,11 @@ from streambls.arrays import Bools, Floats
 from streambls.compiled import kernel
 from streambls.keys.corrections import N_LEVEL, Batch
 
-_COUNT, _MEAN, _SPREAD, _DOUBTS, _LAST, _CALM = range(6)
-_SEEN, _OVERALL, _ANCHOR, _N_PAIRS, _WITHIN, _TOTAL, _ALL_CALM = range(7)
-N_POOLED = 7
+_COUNT, _MEAN, _SPREAD, _DOUBTS, _LAST, _CALM, _WAS_UNCHECKED = range(7)
+_SEEN, _OVERALL, _ANCHOR, _N_PAIRS, _WITHIN, _TOTAL = range(6)
+N_POOLED = 6
 _MEMORY = 4096
+_TRUSTED_PAIRS = 8
 # The mean that offsets are taken from stops moving, or the shared model would have to chase it.
 _ANCHOR_ROWS = 64
 
@@ -41,6 +42,8 @@ def take_offsets(batch: Batch, pooled: Floats, offsets: Floats, weights: Floats,
             _observe(row, pooled, label)
             if row[_CALM] == 4:
                 # Among a key's first labels was an outlier, which nothing could tell at the time.
+                if row[_WAS_UNCHECKED]:
+                    _clear(pooled)
                 _clear(row[:N_LEVEL])
                 restarts[i] = True
 
@@ -55,12 +58,11 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
             return
         row[_COUNT] = 0.0
     row[_DOUBTS] = 0.0
+    if pooled[_N_PAIRS] <= _TRUSTED_PAIRS:
+        row[_WAS_UNCHECKED] = 1.0
     count, change, row[_LAST] = row[_COUNT], abs(label - row[_LAST]), label
     if count > 0 and change > 0:
         row[_CALM] = row[_CALM] + 1 if count < 16 and change < 0.02 * row[_SPREAD] else 0.0
-        pooled[_ALL_CALM] = pooled[_ALL_CALM] + 1 if change < 1e-3 * pooled[_WITHIN] else 0.0
-        if pooled[_ALL_CALM] == 64 and pooled[_N_PAIRS] < _MEMORY:
-            _clear(pooled)
     if count > 0:
         pooled[_N_PAIRS] = min(pooled[_N_PAIRS] + 1, _MEMORY)
         _move(pooled, _WITHIN, abs(step) * math.sqrt(count / (count + 1)))
@@ -69,7 +71,7 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
     row[_COUNT] = min(count + 1, _MEMORY)
     row[_MEAN] += (label - row[_MEAN]) / row[_COUNT]
     pooled[_SEEN] += 1
-    shift, limit = label - pooled[_OVERALL], 30 * pooled[_TOTAL] if pooled[_N_PAIRS] > 8 else math.inf
+    shift, limit = label - pooled[_OVERALL], 30 * pooled[_TOTAL] if pooled[_N_PAIRS] > _TRUSTED_PAIRS else math.inf
     pooled[_OVERALL] += min(max(shift, -limit), limit) / pooled[_SEEN]
     if pooled[_SEEN] <= _ANCHOR_ROWS:
         pooled[_ANCHOR] = pooled[_OVERALL]
@@ -77,7 +79,7 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
 
 @kernel
 def _move(pooled: Floats, spread: int, deviation: float) -> None:
-    if pooled[_N_PAIRS] > 8 and pooled[spread] > 0:
+    if pooled[_N_PAIRS] > _TRUSTED_PAIRS and pooled[spread] > 0:
         deviation = min(deviation, 30 * pooled[spread])
     pooled[spread] += (deviation - pooled[spread]) / pooled[_N_PAIRS]
 

@@ -20,24 +20,34 @@ from streambls.readout.intervals import COVERAGE, HALF_WIDTH
 from streambls.readout.votes import N_AGES, age_of
 
 # The recursion's weights decay towards zero, so it learns the labels less a centre.
-_CENTRE, _ERROR, _CEILING, _DOUBTS = range(FIRST_FACT, FIRST_FACT + 4)
+_CENTRE, _ERROR, _CEILING, _DOUBTS, _OFFSET, _CARRY = range(FIRST_FACT, FIRST_FACT + 6)
 N_STRETCHES = N_AGES
 _TRUSTED_COUNT = 4
 
 
 @kernel
 def regress(
-    corrections: Corrections, batch: Batch, restarts: Bools, stretches: Floats, means: Floats, sds: Floats
+    corrections: Corrections,
+    batch: Batch,
+    offsets: Floats,
+    restarts: Bools,
+    stretches: Floats,
+    means: Floats,
+    sds: Floats,
 ) -> None:
-    """Replace the shared model's means and standard deviations by each key's."""
+    """Replace the shared model's means, which lack the offsets, and standard deviations by each key's."""
     own = batch.work[OWN]
     for i in range(len(means)):
         place = batch.places[i]
         if batch.is_new[i]:
             reset(batch, place)
         row = batch.bank[place, N_LEVEL:] if place >= 0 else batch.template[N_LEVEL:]
-        label, shared = batch.labels[i], means[i]
+        label, shared = batch.labels[i], means[i] + offsets[i]
         predict_own(corrections, row, batch.inputs[i], batch.n_inputs[i], 1, batch.work)
+        # The correction has already learned the errors of earlier offsets, so a move is taken back out of it.
+        carry = row[_CARRY] + (row[_OFFSET] - offsets[i]) * row[COUNT] / (row[COUNT] + 1)
+        own[0] += carry
+        means[i] = shared
         if row[COUNT] > 0:
             means[i] = combine(row, shared, own[0], row[_CENTRE] + own[1])
         if row[COUNT] > 1:
@@ -50,6 +60,7 @@ def regress(
         if restarts[i]:
             reset(batch, place)
         elif _believe(batch, place, label, means[i]):
+            row[_OFFSET], row[_CARRY] = offsets[i], carry
             _teach(
                 corrections, row, batch.work, shared if shared == shared else label, label, batch.weights[i]
             )

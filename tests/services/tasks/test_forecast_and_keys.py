@@ -126,6 +126,7 @@ def test_a_restart_may_raise_the_limit(tmp_path):
 def test_evaluate_scores_one_step_forecasts_of_a_file(tmp_path, capsys):
     y, file = cycle(500), tmp_path / "load.csv"
     file.write_text("load\n" + "\n".join(map(str, y)))
-    main(["evaluate", str(file), "--target", "load", "--task", "forecast", "--json"])
+    with pytest.raises(SystemExit, match="0"):
+        main(["evaluate", str(file), "--target", "load", "--task", "forecast", "--json"])
     expected = np.abs(BLSForecaster(seed=1).learn_then_forecast_many(y)[:-1, 0] - y[1:]).mean()
     assert json.loads(capsys.readouterr().out)["mae"] == pytest.approx(expected)
