@@ -4,7 +4,8 @@
     uv run python -m benchmarks.forecasting others --data FOLDER    series that no default was chosen on
     uv run python -m benchmarks.forecasting speed --data FOLDER     CPU time a reading, beside river's forecasters
 
-The defaults were chosen on the taxi rows before 10,000, the first 8,000 bike hours, and other series not used here.
+The defaults were chosen on the taxi rows before 10,000, the first 8,000 bike hours,
+and series that are not used here.
 """
 
 import argparse
@@ -90,7 +91,11 @@ def taxi(data):
         began = time.process_time()
         scores = np.array([nrmse(kind(HORIZON, seed=seed).learn_then_forecast_many(y)) for seed in SEEDS])
         seconds = (time.process_time() - began) / len(SEEDS)
-        show(name, scores.mean(axis=0), f"mean of {len(SEEDS)} seeds, worst {scores.max(axis=0).round(4)}, {seconds:.2f} s")
+        show(
+            name,
+            scores.mean(axis=0),
+            f"mean of {len(SEEDS)} seeds, worst {scores.max(axis=0).round(4)}, {seconds:.2f} s",
+        )
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 
@@ -104,12 +109,15 @@ def others(data):
         "water flow": (np.array([y for _, y in datasets.WaterFlow()]), 24),
         "approval rating": (np.array([y for _, y in datasets.TrumpApproval()]), 7),
     }
-    print("RMSE over the last two thirds, relative to the last value's, at 1 / 5 steps. Only the peers are told the season.")
+    print("RMSE relative to the last value's, at 1 / 5 steps. Only the peers are told the season.")
     for name, (y, period) in series.items():
         forecasts = {
-            kind.__name__: kind(HORIZON, seed=1).learn_then_forecast_many(y) for kind in (BLSForecaster, ORELMForecaster)
+            kind.__name__: kind(HORIZON, seed=1).learn_then_forecast_many(y)
+            for kind in (BLSForecaster, ORELMForecaster)
         }
-        forecasts |= {name: one_by_one(peer, y, silent=2 * period) for name, peer in strong_peers(period).items()}
+        forecasts |= {
+            name: one_by_one(peer, y, silent=2 * period) for name, peer in strong_peers(period).items()
+        }
         naive = rmse(last_value(y), y, len(y) // 3)
         ratios = {model: rmse(each, y, len(y) // 3) / naive for model, each in forecasts.items()}
         print(f"{name:26}", *(f" {model} {a:.2f} / {b:.2f}" for model, (a, b) in ratios.items()))

@@ -28,7 +28,10 @@ def models(task, n_keys):
         single, keyed = streambls.BLSForecaster(seed=1), streambls.KeyedForecaster(max_keys=n_keys, seed=1)
         return lambda keys, table, y: single.step(y), lambda keys, table, y: keyed.step(keys, y), keyed
     kind = "Classifier" if task == "classification" else "Regressor"
-    single, keyed = getattr(streambls, f"BLS{kind}")(seed=1), getattr(streambls, f"Keyed{kind}")(max_keys=n_keys, seed=1)
+    single, keyed = (
+        getattr(streambls, f"BLS{kind}")(seed=1),
+        getattr(streambls, f"Keyed{kind}")(max_keys=n_keys, seed=1),
+    )
     return lambda keys, table, y: single.step(table, y), keyed.step, keyed
 
 
@@ -54,12 +57,16 @@ def main(task, n_keys, n_rows):
             step(*rows)
             seconds[which] += time.process_time() - began
     single, many = seconds / n_rows * 1e6
-    print(f"CPU µs a row: one model {single:.2f}, {keyed.n_keys:,} keys {many:.2f}; throughput {single / many:.0%}")
+    print(
+        f"CPU µs a row: one model {single:.2f}, {keyed.n_keys:,} keys {many:.2f}; throughput {single / many:.0%}"
+    )
     print(f"{keyed.directory.template.nbytes:,} bytes a key; peak memory {peak_megabytes():,.0f} MB")
     keyed.changes()
     step_keyed(*batch(task, rng.integers(0, n_keys, BATCH), rng))
     print(f"the changes of one batch take {len(dumps(keyed.changes())) / 1e6:.1f} MB")
-    print(f"a full snapshot takes {len(dumps(keyed)) / 1e6:,.0f} MB; peak memory with it {peak_megabytes():,.0f} MB")
+    print(
+        f"a full snapshot takes {len(dumps(keyed)) / 1e6:,.0f} MB; peak memory with it {peak_megabytes():,.0f} MB"
+    )
 
 
 if __name__ == "__main__":

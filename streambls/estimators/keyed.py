@@ -51,7 +51,7 @@ class Keyed:
         return self.model.n_learned  # type: ignore[no-any-return]
 
     def changes(self) -> KeyedChanges:
-        """What `apply` needs to bring a copy from the last call of this method, or from the start, up to now."""
+        """What `apply` needs to bring up to date a copy made at the last call, or at the start."""
         shared = {name: value for name, value in vars(self).items() if name != "directory"}
         return KeyedChanges(shared, self.directory.changes())
 

@@ -32,7 +32,7 @@ class KeyedForecaster(Keyed):
     Parameters
     ----------
     model
-        The forecaster whose network and settings the keys share. If it has been trained, they start from that.
+        The forecaster whose network and settings the keys share. It may be trained already.
     max_keys
         Past this many keys, a new one's readings get NaN forecasts and count in `n_turned_away`.
     retire_after

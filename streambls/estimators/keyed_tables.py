@@ -96,7 +96,7 @@ class KeyedClassifier(_KeyedTables):
         table = to_table(X)
         keys, times = read_keys(keys, times, len(table))
         rows, lessons, labels = prepare(table, _labels(y, len(table)), w, delays)
-        shared = self.model.step(table, labels, w, delays)
+        shared: ClassPredictions = self.model.step(table, labels, w, delays)
         n_classes = max(len(shared.classes), 1)
         self._make_room(n_classes)
         _, indices = encode_classes({label: index for index, label in enumerate(shared.classes)}, labels)
@@ -119,7 +119,7 @@ class KeyedClassifier(_KeyedTables):
 
 @stored("keyed-regressor")
 class KeyedRegressor(_KeyedTables):
-    """A regressor for each key, with intervals of the key's own width. The parameters are `KeyedClassifier`'s.
+    """A regressor for each key, with intervals of its own. The parameters are `KeyedClassifier`'s.
 
     Examples
     --------

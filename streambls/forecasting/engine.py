@@ -4,6 +4,7 @@ A network predicts one step, and forecasts further by reading its own prediction
 values that have been observed, and a forecast changes nothing but scratch memory.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,8 +51,8 @@ from streambls.storage import stored
 MEANS, SDS = range(2)
 Network = BroadNetwork | ORELMNetwork
 
-_predict = by_first_argument({BroadNetwork: predict_broad, ORELMNetwork: predict_orelm})
-_learn = by_first_argument({BroadNetwork: learn_broad, ORELMNetwork: learn_orelm})
+_predict: Callable[..., float] = by_first_argument({BroadNetwork: predict_broad, ORELMNetwork: predict_orelm})
+_learn: Callable[..., None] = by_first_argument({BroadNetwork: learn_broad, ORELMNetwork: learn_orelm})
 
 
 @stored("forecast-engine")
@@ -93,7 +94,7 @@ def new_engine(
             memory=memory,
             outside=np.full(WIDTH, np.nan),
             trial=np.zeros(horizon),
-            ratios=np.arange(1, horizon + 1) ** 0.3,
+            ratios=np.arange(1, horizon + 1, dtype=np.float64) ** 0.3,
             history=np.zeros(1 << (history - 1).bit_length()),
             own=own,
             own_outside=np.concatenate([own_after, own_with]),
@@ -173,7 +174,7 @@ def _run(
 @kernel
 def _read(engine: Engine, work: Work, series: Series, value: float, features: Floats, learns: bool) -> None:
     facts, is_gap = series.facts, value != value
-    path = Path(facts, series.history, series.trial, np.int64(0))
+    path = Path(facts, series.history, series.trial, np.int64(0))  # type: ignore[arg-type]
     score_trial(series, engine.stretches, value)
     if not is_gap and has_broken(facts, value):
         restart(series)

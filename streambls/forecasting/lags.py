@@ -25,7 +25,7 @@ _LIMIT = 300.0
 
 
 def rank_inputs(lags: int) -> Floats:
-    """How much each input should matter to the nodes: most of all the last change, the level and the season."""
+    """How much each input matters to the nodes: most of all the last change, the level and the season."""
     importance = np.ones(_LATER_LAGS + max(lags - _FIRST_LAGS, 0))
     importance[[1, 4, 6, 11]], importance[5] = 20, 40
     return importance
@@ -33,7 +33,7 @@ def rank_inputs(lags: int) -> Floats:
 
 @kernel
 def read_lags(path: Path, lags: int, memory: Floats, inputs: Floats) -> None:
-    """Fill the inputs for the value that follows the path, and move the memory up to the path's last value."""
+    """Fill the inputs for the value that follows the path, and move the memory up to its last value."""
     last, count = lagged(path, 1), path.facts[COUNT] + path.length
     for j in range(len(inputs)):
         inputs[j] = 0.0
@@ -89,7 +89,7 @@ def _read_season(path: Path, period: int, offset: Floats, leading: Floats, trail
 
 @kernel
 def _read_likeliest(path: Path, period: int, cycles: int, inputs: Floats) -> None:
-    """How the series moved in the cycles that most resemble this one, which leaves out holidays or picks them."""
+    """How the series moved in the cycles most like this one, which skips holidays or picks them."""
     total = 1e-300
     for lag in range(period, (cycles + 1) * period, period):
         distance = 0.5

@@ -38,9 +38,9 @@ class Machine:
     def read(
         self, bank: Floats, places: Places, values: Floats, features: Floats, steps: int, learn: bool = True
     ) -> Floats:
-        """The means and standard deviations after each reading, of shape (2, rows, steps); NaN if there are none."""
+        """Means and standard deviations after each reading, of shape (2, rows, steps), or NaN."""
         out = np.full((2, len(values), steps), np.nan)
-        self._calls[0](bank, places.index, places.is_new, values, features, learn, out)
+        self._calls[0](bank, places.rows, places.is_new, values, features, learn, out)
         return out
 
     def look_ahead(self, series: Floats, features: Floats, steps: int) -> Floats:

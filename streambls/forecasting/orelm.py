@@ -1,4 +1,4 @@
-"""The network of `ORELMForecaster`: a window of standardised values, OR-ELM's nodes, and a forgetful read-out."""
+"""The network of `ORELMForecaster`: a standardised window, OR-ELM's nodes, and a forgetful read-out."""
 
 import math
 from typing import NamedTuple

@@ -74,4 +74,4 @@ def _clarity(gains: Floats, period: int, n: int) -> float:
         min(_mean_gain(gains, period), 1.25 * gains[period])
         - 0.05
         - 0.65 * math.log(n) / math.sqrt(n - period)
-    )  # type: ignore[no-any-return]
+    )

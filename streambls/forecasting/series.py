@@ -39,7 +39,7 @@ class Series(NamedTuple):
     outside: Floats  # the outside features of the last reading
     trial: Floats  # a forecast that is being scored
     ratios: Floats  # the error at each step ahead, in units of ERROR
-    history: Floats  # a ring of the latest values, with outliers cut down and gaps filled
+    history: Floats  # a ring of the latest values, a power of two long, with outliers and gaps filled
     own: Floats  # this series' part of the network's read-out
     own_outside: Floats  # and of the read-outs on outside features
 
@@ -79,7 +79,7 @@ def reach(path: Path) -> int:
 
 @kernel
 def lagged(path: Path, lag: int) -> float:
-    """The value `lag` steps before the one to predict, or the oldest known. The history's length is a power of two."""
+    """The value `lag` steps before the one to predict, or the oldest known."""
     lag = min(lag, reach(path))
     if lag <= path.length:
         return path.future[path.length - lag]  # type: ignore[no-any-return]
@@ -105,7 +105,7 @@ def restart(series: Series) -> None:
 
 @kernel
 def has_broken(facts: Floats, value: float) -> bool:
-    """Whether the readings have long been far wilder or calmer than the scale, or have only now begun to move."""
+    """Whether the readings have long been far wilder or calmer than the scale, or only now begin to move."""
     has_woken = facts[_CHANGES] == 0 and facts[COUNT] > 16 and value != facts[MEAN]
     return bool(has_woken or facts[_DOUBTS] >= 4 or facts[_QUIET] >= min(24 + facts[_CHANGES] / 16, 256))
 

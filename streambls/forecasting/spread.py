@@ -17,7 +17,7 @@ _MEMORY = 64
 
 @kernel
 def spread(series: Series, stretches: Floats, step: int) -> float:
-    """The standard deviation at a step ahead, counted from 0. Past the horizon it grows as a random walk's."""
+    """The standard deviation at a step, counted from 0. Past the horizon it grows as a random walk's."""
     known = min(step, len(series.ratios) - 1)
     stretch = 1.25 * math.exp(stretches[known, _LOG_STRETCH]) * math.sqrt((step + 1) / (known + 1))
     return series.facts[ERROR] * series.ratios[known] * stretch  # type: ignore[no-any-return]

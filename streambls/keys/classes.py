@@ -19,7 +19,7 @@ from streambls.readout.head import Head, count_outputs, emit, learn
 def classify(
     corrections: Corrections, batch: Batch, head: Head, head_work: Floats, scores: Floats, out: Floats
 ) -> None:
-    """Replace the shared model's probabilities in `out` by each key's. The head, which calibrates, is shared."""
+    """Replace the shared model's probabilities in `out` by each key's. One head calibrates them all."""
     own = batch.work[OWN]
     for i in range(len(out)):
         place = batch.places[i]

@@ -20,9 +20,9 @@ _SWEEPS = 8  # in each period of `retire_after`
 
 
 class Places(NamedTuple):
-    """For each row of a batch, its key's row of the bank, and whether that must first be set to the template."""
+    """For each row of a batch, its key's row of the bank, and whether that must first be reset."""
 
-    index: Ints
+    rows: Ints
     is_new: Bools
 
 
@@ -60,8 +60,9 @@ class Directory:
 
     def place(self, keys: Sequence[Key], learned: Bools, times: Floats | None) -> Places:
         """Without times, the clock counts the rows learned. Rows that are not learned change nothing."""
+        clocks: Floats
         if times is None:
-            clocks = self.clock + np.cumsum(learned)
+            clocks = self.clock + np.cumsum(learned, dtype=np.float64)
         else:
             clocks = np.maximum.accumulate(np.where(learned, np.maximum(times, self.clock), self.clock))
         places = Places(np.empty(len(keys), np.int64), np.zeros(len(keys), np.bool_))
@@ -69,11 +70,11 @@ class Directory:
         for turn, (start, stop) in enumerate(pairwise([0, *sweeps, len(keys)])):
             if turn:
                 self._retire(clocks[start])
-            places.index[start:stop] = self.find(keys[start:stop])
-            self._admit(keys, learned, places, start + np.flatnonzero(places.index[start:stop] == NO_PLACE))
-            taught = start + np.flatnonzero(learned[start:stop] & (places.index[start:stop] != NO_PLACE))
-            np.fmax.at(self._last_seen, places.index[taught], clocks[taught])
-            self._changed[places.index[taught]] = True
+            places.rows[start:stop] = self.find(keys[start:stop])
+            self._admit(keys, learned, places, start + np.flatnonzero(places.rows[start:stop] == NO_PLACE))
+            taught = start + np.flatnonzero(learned[start:stop] & (places.rows[start:stop] != NO_PLACE))
+            np.fmax.at(self._last_seen, places.rows[taught], clocks[taught])
+            self._changed[places.rows[taught]] = True
         self.clock = float(clocks.max(initial=self.clock))
         return places
 
@@ -135,14 +136,14 @@ class Directory:
         for row, learns in zip(strangers.tolist(), learned[strangers].tolist(), strict=True):
             key = keys[row]
             if key in self._places:
-                places.index[row] = self._places[key]
+                places.rows[row] = self._places[key]
             elif learns and len(self._places) >= self.max_keys:
                 self.turned_away += 1
             elif learns:
                 place = self._free.pop() if self._free else len(self._keys)
                 self._extend(place + 1)
                 self._keys[place] = key
-                self._places[key] = places.index[row] = place
+                self._places[key] = places.rows[row] = place
                 places.is_new[row] = True
 
     def _extend(self, length: int) -> None:

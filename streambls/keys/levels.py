@@ -71,7 +71,10 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
     row[_COUNT] = min(count + 1, _MEMORY)
     row[_MEAN] += (label - row[_MEAN]) / row[_COUNT]
     pooled[_SEEN] += 1
-    shift, limit = label - pooled[_OVERALL], 30 * pooled[_TOTAL] if pooled[_N_PAIRS] > _TRUSTED_PAIRS else math.inf
+    shift, limit = (
+        label - pooled[_OVERALL],
+        30 * pooled[_TOTAL] if pooled[_N_PAIRS] > _TRUSTED_PAIRS else math.inf,
+    )
     pooled[_OVERALL] += min(max(shift, -limit), limit) / pooled[_SEEN]
     if pooled[_SEEN] <= _ANCHOR_ROWS:
         pooled[_ANCHOR] = pooled[_OVERALL]

@@ -89,9 +89,9 @@ def _teach(
     corrections: Corrections, row: Floats, work: Floats, shared: float, label: float, weight: float
 ) -> None:
     own = work[OWN]
-    alone = row[_CENTRE] + own[1] if row[COUNT] > 0 else shared
-    losses = ((label - shared) ** 2, (label - shared - own[0]) ** 2, (label - alone) ** 2)
     if row[COUNT] == 0:
         row[_CENTRE] = label
     own[0], own[1] = label - shared - own[0], label - row[_CENTRE] - own[1]
+    # At a key's first row there is only the shared model to go by, so it says nothing of the experts.
+    losses = ((label - shared) ** 2, own[0] ** 2, own[1] ** 2) if row[COUNT] else (0.0, 0.0, 0.0)
     learn_own(corrections, row, work, 1, weight, losses)

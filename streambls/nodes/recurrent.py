@@ -4,7 +4,7 @@ With inputs x, feature nodes z and enhancement nodes h, and primes for the last 
 
     f = σ(W_f x + U_f z′)      z = tanh(W x + U (f ∘ z′))      h = tanh(W_h z + V h′)
 
-Each form keeps some of U, V and the gate f. The papers describe them in words; these equations are our reading.
+Each form keeps some of U, V and the gate f. The equations are our reading of published summaries.
 """
 
 import math
@@ -45,7 +45,7 @@ class SeriesNodes:
         check_counts(n_features=self.n_features, n_enhancements=self.n_enhancements)
 
     def build(self, importance: Floats, rng: np.random.Generator) -> Cell:
-        """Draw the nodes. The first input is the constant 1; the others are read in proportion to their importance."""
+        """Draw the nodes. The first input is the constant 1; the others are read by their importance."""
         # A node that reads only a few inputs finds their interactions far sooner than one that reads all.
         W, chances = np.zeros((len(importance), self.n_features)), importance[1:] / importance[1:].sum()
         for node in range(self.n_features):
@@ -97,7 +97,7 @@ class RecurrentEnhancements(_Recurrent):
 @stored("gated-features")
 @dataclass(frozen=True, kw_only=True)
 class GatedFeatures(RecurrentFeatures):
-    """Recurrent feature nodes behind a forget gate, so that the inputs decide how much of the past is kept."""
+    """Recurrent feature nodes behind a forget gate, so that the inputs decide how much is kept."""
 
     def build(self, importance: Floats, rng: np.random.Generator) -> Cell:
         W_f = rng.normal(0, 1 / math.sqrt(len(importance)), (len(importance), self.n_features))

@@ -8,7 +8,7 @@ from streambls.readout.recursion import LANES, Recursion, new_recursion
 
 
 def new_member(width: int, n_outputs: int) -> Floats:
-    """The floats of a recursion that has learned nothing. Its weights come last, so more outputs are more zeros."""
+    """A recursion that has learned nothing. Its weights come last, so more outputs are more zeros."""
     recursion = new_recursion(width, n_outputs)
     return np.concatenate([recursion.triangle, recursion.pending, recursion.weights.ravel()])
 

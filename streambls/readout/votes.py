@@ -21,11 +21,14 @@ _PEER_MEMORY = 256
 # Shares go with these negative powers of the losses. Half the count is the Gaussian likelihood.
 _MAX_OWN_POWER = 24.0
 _PEER_POWER = 6.0
+_MAX_LOSS_RATIO = 100.0
 
 
 def new_tally(trusted: int) -> Floats:
     """A key's own record, which starts by trusting one expert."""
-    return np.eye(TALLY)[_SHARES + trusted]
+    tally = np.zeros(TALLY)
+    tally[_SHARES + trusted] = 1.0
+    return tally
 
 
 def new_peers() -> Floats:
@@ -42,8 +45,12 @@ def vote(tally: Floats, first: float, second: float, third: float) -> float:
 def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, float]) -> None:
     tally[_COUNT] += 1
     count, total = tally[_COUNT], 0.0
+    # An expert that was briefly far out must be able to win its share back.
+    least = min(tally[_LOSSES], tally[_LOSSES + 1], tally[_LOSSES + 2])
+    cap = _MAX_LOSS_RATIO * (min(losses) + least)
     for expert in range(N_EXPERTS):
-        tally[_LOSSES + expert] += (losses[expert] + 1e-250 - tally[_LOSSES + expert]) / min(count, _MEMORY)
+        loss = min(losses[expert], cap) + 1e-250
+        tally[_LOSSES + expert] += (loss - tally[_LOSSES + expert]) / min(count, _MEMORY)
         total += tally[_LOSSES + expert]
 
     past, row_total = peers[age_of(count)], losses[0] + losses[1] + losses[2] + 3e-250

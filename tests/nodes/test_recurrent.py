@@ -74,7 +74,7 @@ def test_orelm_follows_its_equations_with_auto_encoders_fitted_in_one_batch():
 
 
 def test_orelm_remembers_beyond_its_window():
-    # After a 0 comes a 1 or a −1, depending on the value before it, so one value cannot tell: the best error is 0.5.
+    # After a 0 comes a 1 or a −1, by the value before it. Without memory the best error is 0.5.
     y = np.resize([0.0, 1.0, 0.0, -1.0], 2000)
     forecasts = ORELMForecaster(window=1, seed=1).learn_then_forecast_many(y)
     assert np.abs(forecasts[-501:-1, 0] - y[-500:]).mean() < 0.1

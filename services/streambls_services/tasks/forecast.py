@@ -113,7 +113,7 @@ class Forecast(Task):
         )
         keys = self._series(rows.keys, len(served))
         places = self.latest.place(keys, np.ones(len(served), np.bool_), rows.seconds)
-        _hand_on(self.latest.rows, *places, rows.labels, rows.times, served)
+        _hand_on(self.latest.rows, places.rows, places.is_new, rows.labels, rows.times, served)
         return served
 
     def _series(self, keys: Sequence[bytes | None], n_rows: int) -> Sequence[bytes | None]:
