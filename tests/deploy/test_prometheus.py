@@ -49,7 +49,7 @@ def send_traffic(transport, task, stop):
         for x, noise in rng.standard_normal((50, 2)).tolist():
             n_rows += 1
             label = x + noise > 0 if task == "classification" else x + noise
-            events.append(json.dumps({"id": n_rows, 'a"\\\né': x, "answer": float(label)}).encode())
+            events.append(json.dumps({"id": n_rows, 'a"\\\né': x, "answer": label + noise / 1000}).encode())
             labels.append(json.dumps({"id": n_rows, "label": label}).encode())
         writer.write("events", events)
         writer.flush()
