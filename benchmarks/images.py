@@ -149,9 +149,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="the idx files, as in Debian's dataset-fashion-mnist")
+    parser.add_argument(
+        "--fashion",
+        type=Path,
+        default=Path("/usr/share/datasets/fashion-mnist"),
+        help="the idx files, as in Debian's dataset-fashion-mnist",
+    )
     options = parser.parse_args()
-    blas = {(pool["architecture"], pool["num_threads"]) for pool in threadpool_info() if "architecture" in pool}
+    blas = {
+        (pool["architecture"], pool["num_threads"]) for pool in threadpool_info() if "architecture" in pool
+    }
     print(f"BLAS kernels and threads: {blas}")
     # Loading or compiling the kernels is no part of a fit.
     BLSClassifier(1, replace(PUBLISHED, n_enhancement=8), solver="gram").learn_many(np.eye(784)[:2], [0, 1])

@@ -1,6 +1,6 @@
 """OS-ELM with 128 nodes against pyoselm, in turn on one core: each batch is predicted, then learned.
 
-    uv run --with pyoselm python -m benchmarks.oselm --data FOLDER
+uv run --with pyoselm python -m benchmarks.oselm --data FOLDER
 """
 
 import argparse
@@ -43,7 +43,9 @@ def predict_and_learn(predict, learn, X, y):
 
 def ours_in_one_call(X, y):
     model = OSELMClassifier(N_HIDDEN, seed=1)
-    return sum(np.sum(model.predict_then_learn_many(rows, labels) == labels) for rows, labels in batches(X, y)) / len(y)
+    return sum(
+        np.sum(model.predict_then_learn_many(rows, labels) == labels) for rows, labels in batches(X, y)
+    ) / len(y)
 
 
 def ours_on_dicts(dicts, labels):

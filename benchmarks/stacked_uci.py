@@ -29,7 +29,9 @@ def rmse(model, rows):
 def errors(train, test, ridge, seed, n_blocks):
     """The training and test error after each block."""
     first, upper = BroadNetwork(5, 6, 41, warm_up=len(train)), BroadNetwork(1, 2, 8, warm_up=len(train))
-    model = StackedBLSRegressor(first, upper, max_blocks=1, ridge=ridge, forgetting=1, solver="gram", seed=seed)
+    model = StackedBLSRegressor(
+        first, upper, max_blocks=1, ridge=ridge, forgetting=1, solver="gram", seed=seed
+    )
     for block in range(n_blocks):
         if block:
             model.add_block()
@@ -54,7 +56,9 @@ def main():
         rows = pd.read_csv(path)
         train, test = (rows[rows.split == part].drop(columns="split") for part in ("train", "test"))
         ridge, start = choose_ridge(train), time.perf_counter()
-        columns = [", ".join(f"{e:.5f}" for e in column) for column in median_errors(train, test, ridge, N_BLOCKS).T]
+        columns = [
+            ", ".join(f"{e:.5f}" for e in column) for column in median_errors(train, test, ridge, N_BLOCKS).T
+        ]
         milliseconds = 1000 * (time.perf_counter() - start) / len(SEEDS)
         print(f"| {path.name.split('.')[0]} | {ridge:.0e} | {' | '.join(columns)} | {milliseconds:.0f} |")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")

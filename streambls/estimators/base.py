@@ -10,7 +10,7 @@ from river import base
 
 from streambls.arrays import Floats
 from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values, to_sequence
-from streambls.estimators.learner import DELAY, LABEL, WEIGHT, BatchLearner, Learner
+from streambls.estimators.learner import DELAY, LABEL, WEIGHT, Learner
 from streambls.inputs.frames import to_table
 from streambls.inputs.rows import Rows, from_table
 from streambls.inputs.table import Table
@@ -89,7 +89,7 @@ class Estimator(base.Estimator):
 
     def _run(self, rows: Rows, lessons: Floats, n_outputs: int, predict: bool) -> Floats:
         out = np.zeros((len(lessons), n_outputs))
-        if not predict and isinstance(self._learner, BatchLearner):
+        if not predict and hasattr(self._learner, "learn"):
             self._learner.learn(rows.keys, rows.values, lessons)
         else:
             self._learner.run(rows.keys, rows.values, lessons, out)

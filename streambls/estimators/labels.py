@@ -1,6 +1,7 @@
 """Labels to the numbers that a learner takes."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -44,7 +45,7 @@ def encode_classes(known: dict[Any, int], labels: Labels) -> tuple[dict[Any, int
                 "if it is a quantity, use regression"
             )
         known = known | {label: index for index, label in enumerate(new, len(known))}
-    return known, np.array(list(map(known.get, labels)), np.float64)
+    return known, np.fromiter(map(known.get, labels, repeat(np.nan)), np.float64, len(labels))
 
 
 def encode_values(labels: Labels) -> Floats:

@@ -1,6 +1,6 @@
 """What an estimator needs of the model inside it."""
 
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from streambls.arrays import Floats, Ints
 
@@ -9,6 +9,8 @@ LABEL, WEIGHT, DELAY = range(3)
 
 
 class Learner(Protocol):
+    """One that saves work when nobody wants its predictions may also have `learn(keys, values, lessons)`."""
+
     nodes_added: int
     nodes_removed: int
 
@@ -32,10 +34,3 @@ class Learner(Protocol):
     def add_feature_nodes(self, count: int) -> None: ...
 
     def prune_nodes(self, count: int) -> None: ...
-
-
-@runtime_checkable
-class BatchLearner(Learner, Protocol):
-    """A learner that saves much work when nobody wants its predictions."""
-
-    def learn(self, keys: Ints, values: Floats, lessons: Floats) -> None: ...

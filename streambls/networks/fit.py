@@ -56,7 +56,8 @@ class Fit:
             yield self.graph.activations(self._inputs.rows[part]), self._taught.rows[part]
 
     def _remember(self, inputs: Floats, taught: Floats) -> None:
-        n_labelled = np.count_nonzero(taught[:, 0])
+        # One row is the commonest batch, and numpy takes a microsecond to count it.
+        n_labelled = int(taught.item(0) > 0) if len(taught) == 1 else np.count_nonzero(taught[:, 0])
         if n_labelled == 0:
             return
         if n_labelled < len(taught):

@@ -64,6 +64,8 @@ class Graph:
         return self.features[-1]
 
     def activations(self, inputs: Floats) -> Floats:
+        if len(self.groups) == 1 and len(self.groups[0].shown) == self.groups[0].layer.width:
+            return self.groups[0].layer(inputs)
         signals = {INPUTS: inputs}
         shown = []
         for number, group in enumerate(self.groups):
