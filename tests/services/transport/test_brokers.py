@@ -83,4 +83,4 @@ def test_an_outage_fails_calls_in_time_and_readers_carry_on_after_it(kafka_tools
                 writer.write(topic, [b"after"])
                 writer.commit()
             assert read(reader, 1) == [b"after"]
-            assert transport.describe_topic(topic).partitions == 1
+            assert transport.end_offsets([Partition(topic, 0)])[Partition(topic, 0)] >= 6

@@ -30,6 +30,15 @@ from streambls_services.transport.interface import Partition, Topic
 from streambls_services.transport.settings import ConnectionSettings
 from streambls_services.transport.tuning import milliseconds
 
+# After these the client would go on asking the leader that it remembers, for minutes.
+STALE_LEADER = {
+    "FENCED_LEADER_EPOCH",
+    "NOT_LEADER_FOR_PARTITION",
+    "UNKNOWN_LEADER_EPOCH",
+    "_TIMED_OUT",
+    "_TRANSPORT",
+}
+
 Futures = Mapping[Any, Future[Any]]
 
 
@@ -38,7 +47,11 @@ class ConfluentTransport:
         self._timeout = settings.request_timeout
         self._clients = ClientFactory(settings)
         self._failures: deque[KafkaError] = deque(maxlen=100)
-        properties = {"error_cb": self._failures.append, "socket.timeout.ms": milliseconds(self._timeout)}
+        properties = {
+            "allow.auto.create.topics": False,
+            "error_cb": self._failures.append,
+            "socket.timeout.ms": milliseconds(self._timeout),
+        }
         self._admin: Any = self._clients.open(AdminClient, properties)
         self._await_connection(f"connect to {settings.bootstrap_servers}")
 
@@ -118,6 +131,8 @@ class ConfluentTransport:
                 try:
                     answers[subject] = future.result()
                 except KafkaException as error:
+                    if error.args[0].name() in STALE_LEADER and isinstance(subject, TopicPartition):
+                        self._admin.list_topics(subject.topic, self._timeout)
                     if error.args[0].name() != harmless:
                         raise
             return answers

@@ -1,0 +1,1 @@
+"""Faults on a real broker, judged from outside the service."""

@@ -1,0 +1,95 @@
+"""Three replicas and a broker, and the ways to hurt them."""
+
+import random
+import shutil
+import signal
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmarks.replicas import Replica, wait_for
+from deploy.local_kafka import LocalKafka
+
+REPLICAS = 3
+SESSION_SECONDS = 2
+
+
+class Fleet:
+    def __init__(
+        self, broker: LocalKafka, settings: Mapping[str, object], folder: Path, module: str, seed: int
+    ) -> None:
+        self.problems: list[str] = []
+        self._broker, self._settings, self._module = broker, settings, module
+        self._random = random.Random(seed)
+        self.replicas = [Replica(settings, folder / f"replica-{each}", module) for each in range(REPLICAS)]
+
+    def kill(self) -> None:
+        """kill -9 an owner. Half the time its disk is lost too."""
+        victim = self._owner()
+        victim.end(signal.SIGKILL)
+        if self._random.random() < 0.5:
+            shutil.rmtree(victim.folder / "state", ignore_errors=True)
+        self._replace(victim)
+
+    def kill_successor(self) -> None:
+        """kill -9 an owner, and then another replica at about the time that it takes over."""
+        self.kill()
+        time.sleep(SESSION_SECONDS + self._random.uniform(-0.2, 0.6))
+        successor = self._random.choice(self.replicas[:-1])
+        successor.end(signal.SIGKILL)
+        self._replace(successor)
+
+    def pause(self) -> None:
+        """Freeze an owner past its session, so that it wakes up believing that it still owns its shards."""
+        victim = self._owner()
+        victim.process.send_signal(signal.SIGSTOP)
+        time.sleep(SESSION_SECONDS + self._random.uniform(1, 3))
+        victim.process.send_signal(signal.SIGCONT)
+
+    def roll(self) -> None:
+        """Replace an owner in good order, as an upgrade does."""
+        victim = self._owner()
+        if status := victim.end(signal.SIGTERM):
+            self.problems.append(f"SIGTERM gave status {status}: {victim.log()[-500:]}")
+        self._replace(victim)
+
+    def restart_broker(self) -> None:
+        # A replica that finds no broker at its start exits, rightly; let that not be mistaken for a crash.
+        self.await_ready()
+        self._broker.stop(self._random.choice([signal.SIGTERM, signal.SIGKILL]))
+        self._broker.start()
+
+    def await_ready(self) -> None:
+        if not wait_for(
+            lambda: self.restart_crashed() or all(map(Replica.is_ready, self.replicas)), 180, 0.2
+        ):
+            self.problems.append("the replicas did not all become ready")
+
+    def restart_crashed(self) -> None:
+        for replica in [each for each in self.replicas if each.process.poll() is not None]:
+            self.problems.append(f"a replica stopped by itself: {replica.log()[-1500:]}")
+            self._replace(replica)
+        if len(self.problems) > 2 * REPLICAS:
+            raise RuntimeError("\n".join(self.problems))
+
+    def close(self) -> None:
+        for replica in self.replicas:
+            replica.end(signal.SIGKILL)
+
+    def _owner(self) -> Replica:
+        if not wait_for(
+            lambda: self.restart_crashed() or any(map(Replica.owns_shards, self.replicas)), 90, 0.2
+        ):
+            self.problems.append("no replica took over")
+        time.sleep(self._random.uniform(0, 1))
+        return self._random.choice([each for each in self.replicas if each.owns_shards()] or self.replicas)
+
+    def _replace(self, old: Replica) -> None:
+        self.replicas.remove(old)
+        self.replicas.append(Replica(self._settings, old.folder, self._module))
+
+
+FAULTS = {
+    fault.__name__: fault
+    for fault in (Fleet.kill, Fleet.kill_successor, Fleet.pause, Fleet.roll, Fleet.restart_broker)
+}
