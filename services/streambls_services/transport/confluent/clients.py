@@ -1,5 +1,6 @@
 """Opening confluent-kafka's clients from our settings."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -19,8 +20,10 @@ class ClientFactory:
     def __init__(self, settings: ConnectionSettings) -> None:
         self.settings = settings
         self._overrides = user_properties(settings)
-        # It would print every retry on stderr, and what matters reaches us as an error.
-        self._common = {**common_properties(settings), **_security(settings), "log_level": 0}
+        self._common = common_properties(settings) | _security(settings)
+        if "debug" not in self._overrides:
+            # It would print every retry on stderr, and what matters reaches us as an error.
+            self._common |= {"log_level": 0, "logger": logging.Logger("librdkafka", logging.CRITICAL + 1)}
 
     def open(self, kind: Callable[[dict[str, Any]], Client], properties: Mapping[str, Any]) -> Client:
         renamed = {OWN_NAMES.get(name, name): value for name, value in properties.items()}

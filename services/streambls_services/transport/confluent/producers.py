@@ -48,6 +48,8 @@ class ConfluentWriter:
         partition: int | None = None,
         timestamps: Sequence[int] | None = None,
     ) -> None:
+        if not values:
+            return
         produce: Any = self._producer.produce
         number = ANY_PARTITION if partition is None else partition
         with translating(f"write to {topic}", self._failure_kind):

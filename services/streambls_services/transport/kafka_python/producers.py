@@ -43,6 +43,8 @@ class KafkaPythonWriter:
         partition: int | None = None,
         timestamps: Sequence[int] | None = None,
     ) -> None:
+        if not values:
+            return
         if len(self._receipts) > MAX_UNFLUSHED_RECORDS:
             self.flush()
         with translating(f"write to {topic}", self._failure_kind):
