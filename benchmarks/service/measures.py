@@ -1,0 +1,122 @@
+"""Each measurement takes the broker's address, a client and the options, and prints its figures."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from argparse import Namespace
+from contextlib import closing
+
+import numpy as np
+from confluent_kafka import Producer
+
+from benchmarks.replicas import Replica, wait_for
+from benchmarks.service.bench import Bench, labelled_rows
+from streambls_services.transport.interface import Partition
+
+RATE = 1000
+
+
+def cpu(address: str, client: str, options: Namespace) -> None:
+    """Process CPU a record on a backlog, beside the peer loop on the same records."""
+    events, ours, theirs = options.events or 100_000, [], []
+    for _ in range(options.repeats):
+        with Bench(address, client, labelled_rows(options.file)) as bench:
+            ours.append(_cpu_a_record(bench, bench.start(), events))
+            bench.transport.create_topic(sink := f"{bench.events}-peer", 1)
+            peer = [sys.executable, "-m", "benchmarks.service.peer", client, address, bench.events, sink]
+            theirs.append(1e6 * float(subprocess.check_output([*peer, str(events)])))
+    ratio = np.median(np.divide(theirs, ours))
+    print(f"{client}: {np.median(ours):.1f} µs a record, the peer {np.median(theirs):.1f}: {ratio:.1f} times")
+
+
+def workers(address: str, client: str, options: Namespace) -> None:
+    """CPU a record when four shards are spread over 1, 2 and 4 workers."""
+    for count in (1, 2, 4):
+        with Bench(address, client, labelled_rows(options.file), 4, sharding="partition") as bench:
+            replicas = bench.start(count)
+            wait_for(lambda replicas=replicas: all(map(Replica.owns_shards, replicas)), 60, 0.5)
+            time.sleep(3)
+            cost = _cpu_a_record(bench, replicas, options.events or 1_000_000)
+        print(f"{client}, {count} workers: {cost:.1f} µs a record")
+
+
+def latency(address: str, client: str, options: Namespace) -> None:
+    """From produce to a read-committed consumer at 1,000 events a second; then CPU while idle."""
+    events = options.events or 30 * RATE
+    with Bench(address, client, labelled_rows(options.file)) as bench:
+        [replica] = bench.start()
+        sent_at, seen_at = np.zeros((2, 2 * RATE + events))
+        sender = threading.Thread(target=_send_evenly, args=[bench, sent_at])
+        with closing(bench.transport.reader()) as reader:
+            reader.assign({Partition(bench.predictions, 0): 0})
+            began = replica.cpu_seconds()
+            sender.start()
+            while not seen_at[-1]:
+                for batch in reader.poll(1):
+                    now = time.monotonic()
+                    seen_at[[int(json.loads(value)["id"]) for value in batch.values]] = now
+        busy = (replica.cpu_seconds() - began) / (len(sent_at) / RATE)
+        # The first two seconds are the connections' and the broker's warm-up.
+        median, high, most = np.percentile((seen_at - sent_at)[2 * RATE :] * 1000, [50, 99, 100])
+        print(
+            f"{client}: median {median:.0f} ms, p99 {high:.0f} ms, most {most:.0f} ms, {busy:.0%} of a core"
+        )
+        began, seconds = replica.cpu_seconds(), max(3, events / RATE / 3)
+        time.sleep(seconds)
+        print(f"{client}: {(replica.cpu_seconds() - began) / seconds:.1%} of a core while idle")
+
+
+def resume(address: str, client: str, options: Namespace) -> None:
+    """From kill -9 of the owner to the next prediction, by a standby with an empty disk."""
+    rows = [row | {"label": None} for row in labelled_rows(options.file)]
+    for waiting in (1000, options.events or 1_000_000):
+        with Bench(address, client, rows, label_topic=f"labels-{time.time_ns()}") as bench:
+            [owner], _ = bench.start(), bench.start()
+            bench.send(waiting)
+            bench.await_served([owner], waiting)
+            output = Partition(bench.predictions, 0)
+            with closing(bench.transport.reader()) as reader:
+                reader.assign(bench.transport.end_offsets([output]))
+                owner.end(signal.SIGKILL)
+                began = time.monotonic()
+                bench.send(1)
+                if not wait_for(lambda reader=reader: reader.poll(0.05), 600, 0):
+                    raise RuntimeError("nobody took over")
+                print(f"{client}, {waiting:,} rows waiting: resumed after {time.monotonic() - began:.1f} s")
+
+
+def soak(address: str, client: str, options: Namespace) -> None:
+    """Memory and throughput for each tenth of a long stream."""
+    tenth = (options.events or 20_000_000) // 10
+    with Bench(address, client, labelled_rows(options.file)) as bench:
+        [replica] = bench.start()
+        for _ in range(10):
+            began = time.monotonic()
+            cost = _cpu_a_record(bench, [replica], tenth)
+            rate = tenth / (time.monotonic() - began)
+            print(
+                f"{client}, {bench.sent:,}: {rate:,.0f} a second, {cost:.1f} µs, {replica.megabytes():.0f} MB"
+            )
+            data = [Partition(bench.events, 0), Partition(bench.predictions, 0)]
+            bench.transport.delete_records(bench.transport.end_offsets(data))
+
+
+def _cpu_a_record(bench: Bench, replicas: list[Replica], events: int) -> float:
+    began = sum(replica.cpu_seconds() for replica in replicas)
+    bench.send(events)
+    bench.await_served(replicas, bench.sent)
+    return (sum(replica.cpu_seconds() for replica in replicas) - began) / events * 1e6
+
+
+def _send_evenly(bench: Bench, sent_at: np.ndarray) -> None:
+    producer = Producer({"bootstrap.servers": bench.address, "linger.ms": 0})
+    producer.list_topics(bench.events)
+    began = time.monotonic()
+    for number in range(len(sent_at)):
+        time.sleep(max(0, began + number / RATE - time.monotonic()))
+        sent_at[number] = time.monotonic()
+        producer.produce(bench.events, bench.event(number))
+    producer.flush()
