@@ -1,0 +1,77 @@
+"""The access rules that docs/operations.md lists are enough to run a service."""
+
+import json
+import signal
+from contextlib import closing
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from benchmarks.replicas import Replica, wait_for
+from streambls_services.transport.connect import connect
+from streambls_services.transport.settings import ConnectionSettings
+
+
+def grant(address, user, rules):
+    bindings = [
+        AclBinding(
+            ResourceType[kind],
+            pattern.rstrip("*"),
+            ResourcePatternType.PREFIXED if pattern.endswith("*") else ResourcePatternType.LITERAL,
+            f"User:{user}",
+            "*",
+            AclOperation[operation],
+            AclPermissionType.ALLOW,
+        )
+        for kind, pattern, operations in rules
+        for operation in operations.split()
+    ]
+    admin = AdminClient({"bootstrap.servers": address})
+    for granted in admin.create_acls(bindings).values():
+        granted.result()
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_a_service_runs_with_only_the_listed_rules(
+    secure_broker, certificates, password, name, tmp_path, client
+):
+    events, predictions = f"{name}-events", f"{name}-predictions"
+    rules = [
+        ("TOPIC", events, "READ"),
+        ("TOPIC", predictions, "CREATE WRITE DESCRIBE_CONFIGS"),
+        ("TOPIC", f"{name}.*", "CREATE READ WRITE DELETE DESCRIBE_CONFIGS"),
+        ("GROUP", name, "READ"),
+        ("TRANSACTIONAL_ID", f"{name}.*", "WRITE"),
+    ]
+    grant(secure_broker.address(), "bob", rules)
+    transport = connect(ConnectionSettings(bootstrap_servers=secure_broker.address()))
+    with closing(transport), closing(transport.writer()) as writer:
+        transport.create_topic(events, 1)
+        writer.write(events, [json.dumps({"x": row, "label": row % 2}).encode() for row in range(10)])
+        writer.flush()
+
+    (tmp_path / "password").write_text(password)
+    settings = {
+        "bootstrap_servers": secure_broker.address("LOGIN"),
+        "client": client,
+        "tls_ca_file": certificates / "ca.pem",
+        "sasl_mechanism": "PLAIN",
+        "sasl_username": "bob",
+        "sasl_password_file": tmp_path / "password",
+        "name": name,
+        "input_topic": events,
+        "output_topic": predictions,
+    }
+    with Replica(settings, tmp_path) as replica:
+        replica.await_ready()
+        assert wait_for(lambda: replica.metric("learned_total") == 10, 30), replica.log()
+        assert replica.end(signal.SIGTERM) == 0
+    assert "WARNING" not in replica.log()
+    assert password not in replica.log()
