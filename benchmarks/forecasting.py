@@ -2,7 +2,7 @@
 
     uv run python -m benchmarks.forecasting taxi --data FOLDER      NRMSE on the NYC taxi series
     uv run python -m benchmarks.forecasting others --data FOLDER    series that no default was chosen on
-    uv run python -m benchmarks.forecasting speed --data FOLDER     CPU time a reading, beside river's forecasters
+    uv run python -m benchmarks.forecasting speed --data FOLDER     CPU time beside river's forecasters
 
 The defaults were chosen on the taxi rows before 10,000, the first 8,000 bike hours,
 and series that are not used here.

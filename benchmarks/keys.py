@@ -57,16 +57,12 @@ def main(task, n_keys, n_rows):
             step(*rows)
             seconds[which] += time.process_time() - began
     single, many = seconds / n_rows * 1e6
-    print(
-        f"CPU µs a row: one model {single:.2f}, {keyed.n_keys:,} keys {many:.2f}; throughput {single / many:.0%}"
-    )
+    print(f"CPU µs a row: one model {single:.2f}, {keyed.n_keys:,} keys {many:.2f} ({single / many:.0%})")
     print(f"{keyed.directory.template.nbytes:,} bytes a key; peak memory {peak_megabytes():,.0f} MB")
     keyed.changes()
     step_keyed(*batch(task, rng.integers(0, n_keys, BATCH), rng))
     print(f"the changes of one batch take {len(dumps(keyed.changes())) / 1e6:.1f} MB")
-    print(
-        f"a full snapshot takes {len(dumps(keyed)) / 1e6:,.0f} MB; peak memory with it {peak_megabytes():,.0f} MB"
-    )
+    print(f"a full snapshot takes {len(dumps(keyed)) / 1e6:,.0f} MB; peak with it {peak_megabytes():,.0f} MB")
 
 
 if __name__ == "__main__":

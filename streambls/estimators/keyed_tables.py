@@ -20,7 +20,7 @@ from streambls.inputs.rows import Rows
 from streambls.inputs.table import MAX_MAGNITUDE
 from streambls.keys import corrections
 from streambls.keys.classes import classify
-from streambls.keys.levels import N_POOLED, take_offsets
+from streambls.keys.levels import N_POOLED, find_levels
 from streambls.keys.values import N_STRETCHES, regress
 from streambls.readout import head
 from streambls.readout.intervals import HALF_WIDTH
@@ -154,14 +154,11 @@ class KeyedRegressor(_KeyedTables):
         rows, lessons, labels = prepare(table, _labels(y, len(table)), w, delays)
         values = encode_values(labels)
         batch = self._batch(rows, keys, values, lessons[:, WEIGHT], times, 1)
-        offsets, weights = np.empty((2, len(table)))
-        restarts = np.zeros(len(table), np.bool_)
-        take_offsets(batch, self._pooled, offsets, weights, restarts)
-        shared = self.model.step(
-            table, np.clip(values - offsets, -MAX_MAGNITUDE, MAX_MAGNITUDE), weights, delays
-        )
+        levels = find_levels(batch, self._pooled)
+        targets = np.clip(levels.targets, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        shared = self.model.step(table, targets, levels.weights, delays)
         mean, sd = shared.mean, shared.sd
-        regress(self._corrections, batch, offsets, restarts, self._stretches, mean, sd)
+        regress(self._corrections, batch, levels, self._stretches, mean, sd)
         return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
 
 

@@ -1,31 +1,48 @@
 """Each key's level, taken out of the labels that the shared regressor learns.
 
 Keys whose levels lie far apart would otherwise look like noise to it, and drown the concept that they share.
-A key's offset is its mean less the overall one, shrunk by n τ² / (n τ² + σ²) as in a random-effects model,
+A key's offset is its mean less a fixed anchor, shrunk by n τ² / (n τ² + σ²) as in a random-effects model,
 where τ² is the variance between keys and σ² that within one. Where keys are alike, τ² and the offsets vanish.
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from streambls.arrays import Bools, Floats
 from streambls.compiled import kernel
 from streambls.keys.corrections import N_LEVEL, Batch
 
 _COUNT, _MEAN, _SPREAD, _DOUBTS, _LAST, _CALM, _WAS_UNCHECKED = range(7)
-_SEEN, _OVERALL, _ANCHOR, _N_PAIRS, _WITHIN, _TOTAL = range(6)
-N_POOLED = 6
+_N_PAIRS, _WITHIN, _TOTAL, _SEEN, _OVERALL, _ANCHOR, _FIRST_LABELS = range(7)
+# Offsets are taken from the median of the first labels. If it kept moving, the shared model would chase it.
+_ANCHOR_ROWS = 63
+N_POOLED = _FIRST_LABELS + _ANCHOR_ROWS
 _MEMORY = 4096
 _TRUSTED_PAIRS = 8
-# The mean that offsets are taken from stops moving, or the shared model would have to chase it.
-_ANCHOR_ROWS = 64
+
+
+class Levels(NamedTuple):
+    """For each row of a batch."""
+
+    offsets: Floats
+    targets: Floats  # for the shared model
+    weights: Floats  # likewise; low while the offset is unsure
+    restarts: Bools  # whether the key starts afresh after the row
+
+
+def find_levels(batch: Batch, pooled: Floats) -> Levels:
+    """Take each row's offset from the rows before it, then learn its label."""
+    offsets, targets, weights = np.empty((3, len(batch.labels)))
+    levels = Levels(offsets, targets, weights, np.zeros(len(offsets), np.bool_))
+    _find_levels(batch, pooled, levels)
+    return levels
 
 
 @kernel
-def take_offsets(batch: Batch, pooled: Floats, offsets: Floats, weights: Floats, restarts: Bools) -> None:
-    """Each row's offset, from the rows before it, and its weight, which is low while the offset is unsure.
-
-    `restarts` is set where the key should start afresh after the row.
-    """
+def _find_levels(batch: Batch, pooled: Floats, levels: Levels) -> None:
+    offsets, targets, weights, restarts = levels
     for i in range(len(offsets)):
         place, label = batch.places[i], batch.labels[i]
         row = batch.bank[place] if place >= 0 else batch.template
@@ -36,6 +53,9 @@ def take_offsets(batch: Batch, pooled: Floats, offsets: Floats, weights: Floats,
         between = max(pooled[_TOTAL] ** 2 - chance * within, 0.0)
         unsure = within / (row[_COUNT] * between + within)
         offsets[i] = (1 - unsure) * (row[_MEAN] - pooled[_ANCHOR])
+        # An offset that an outlier has thrown far out must not turn a plain label into another outlier.
+        is_spoiled = abs(label - offsets[i] - pooled[_ANCHOR]) > 1e3 * abs(label - pooled[_ANCHOR])
+        targets[i] = label if is_spoiled else label - offsets[i]
         noise = max(within, row[_SPREAD] ** 2 / 25) + 4 * unsure * between
         weights[i] = batch.weights[i] * max(within / noise, 1e-6)
         if label == label and place >= 0:
@@ -43,7 +63,7 @@ def take_offsets(batch: Batch, pooled: Floats, offsets: Floats, weights: Floats,
             if row[_CALM] == 4:
                 # Among a key's first labels was an outlier, which nothing could tell at the time.
                 if row[_WAS_UNCHECKED]:
-                    _clear(pooled)
+                    _clear(pooled[:_SEEN])
                 _clear(row[:N_LEVEL])
                 restarts[i] = True
 
@@ -70,14 +90,23 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
         row[_SPREAD] += (abs(step) - row[_SPREAD]) / min(count, 64)
     row[_COUNT] = min(count + 1, _MEMORY)
     row[_MEAN] += (label - row[_MEAN]) / row[_COUNT]
+    _move_overall(pooled, label)
+
+
+@kernel
+def _move_overall(pooled: Floats, label: float) -> None:
+    seen, ordered = int(pooled[_SEEN]), pooled[_FIRST_LABELS:]
     pooled[_SEEN] += 1
-    shift, limit = (
-        label - pooled[_OVERALL],
-        30 * pooled[_TOTAL] if pooled[_N_PAIRS] > _TRUSTED_PAIRS else math.inf,
-    )
-    pooled[_OVERALL] += min(max(shift, -limit), limit) / pooled[_SEEN]
-    if pooled[_SEEN] <= _ANCHOR_ROWS:
-        pooled[_ANCHOR] = pooled[_OVERALL]
+    if seen < _ANCHOR_ROWS:
+        position = seen
+        while position > 0 and ordered[position - 1] > label:
+            ordered[position] = ordered[position - 1]
+            position -= 1
+        ordered[position] = label
+        pooled[_OVERALL] = pooled[_ANCHOR] = ordered[seen // 2]
+    elif pooled[_N_PAIRS] > _TRUSTED_PAIRS:
+        limit = 30 * pooled[_TOTAL]
+        pooled[_OVERALL] += min(max(label - pooled[_OVERALL], -limit), limit) / min(seen, _MEMORY)
 
 
 @kernel

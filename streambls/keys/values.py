@@ -2,7 +2,7 @@
 
 import math
 
-from streambls.arrays import Bools, Floats
+from streambls.arrays import Floats
 from streambls.compiled import kernel
 from streambls.keys.corrections import (
     COUNT,
@@ -16,6 +16,7 @@ from streambls.keys.corrections import (
     predict_own,
     reset,
 )
+from streambls.keys.levels import Levels
 from streambls.readout.intervals import COVERAGE, HALF_WIDTH
 from streambls.readout.votes import N_AGES, age_of
 
@@ -29,14 +30,13 @@ _TRUSTED_COUNT = 4
 def regress(
     corrections: Corrections,
     batch: Batch,
-    offsets: Floats,
-    restarts: Bools,
+    levels: Levels,
     stretches: Floats,
     means: Floats,
     sds: Floats,
 ) -> None:
     """Replace the shared model's means, which lack the offsets, and standard deviations by each key's."""
-    own = batch.work[OWN]
+    own, offsets = batch.work[OWN], levels.offsets
     for i in range(len(means)):
         place = batch.places[i]
         if batch.is_new[i]:
@@ -57,7 +57,7 @@ def regress(
         if row[COUNT] > 1:
             missed, age = 1.0 if abs(label - means[i]) > HALF_WIDTH * sds[i] else 0.0, age_of(row[COUNT])
             stretches[age] = min(max(stretches[age] + 0.03 * (missed - (1 - COVERAGE)), -3.0), 3.0)
-        if restarts[i]:
+        if levels.restarts[i]:
             reset(batch, place)
         elif _believe(batch, place, label, means[i]):
             row[_OFFSET], row[_CARRY] = offsets[i], carry

@@ -45,12 +45,13 @@ def vote(tally: Floats, first: float, second: float, third: float) -> float:
 def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, float]) -> None:
     tally[_COUNT] += 1
     count, total = tally[_COUNT], 0.0
-    # An expert that was briefly far out must be able to win its share back.
+    # An expert that was briefly far out must be able to win its share back, so losses are capped,
+    # and a young key leans on its later ones.
     least = min(tally[_LOSSES], tally[_LOSSES + 1], tally[_LOSSES + 2])
     cap = _MAX_LOSS_RATIO * (min(losses) + least)
     for expert in range(N_EXPERTS):
         loss = min(losses[expert], cap) + 1e-250
-        tally[_LOSSES + expert] += (loss - tally[_LOSSES + expert]) / min(count, _MEMORY)
+        tally[_LOSSES + expert] += (loss - tally[_LOSSES + expert]) / min((count + 2) / 3, _MEMORY)
         total += tally[_LOSSES + expert]
 
     past, row_total = peers[age_of(count)], losses[0] + losses[1] + losses[2] + 3e-250

@@ -1,7 +1,8 @@
 """Forecasting. An event is a reading, and its label the value; one without a label is a gap.
 
-A served row starts with what was known of its reading beforehand, which the monitor scores: the last forecast's
-first mean and standard deviation, and the last value. Then come the new forecast's means and standard deviations.
+A served row starts with what was known of its reading beforehand, which the monitor scores: the first mean
+and standard deviation of the last forecast, and the last value. Then come the new forecast's means and
+standard deviations.
 """
 
 from collections.abc import Sequence

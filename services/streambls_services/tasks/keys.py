@@ -17,7 +17,7 @@ MAX_KEY_BYTES = 1024
 
 @stored("service.key-limits")
 class KeyLimits(NamedTuple):
-    """Journalled with each batch, so that a restart may change them and replay still gives the same models."""
+    """Journalled with each batch, so that a restart may change them and yet replay exactly."""
 
     max_keys: int
     retire_after: float | None
