@@ -128,9 +128,9 @@ def stacked(options):
             seconds = fit(model, train)
             probabilities = model.predict_proba_many(train.X)
             truth = train.y[:, None] == model.classes
+            brier = np.square(probabilities - truth).sum(axis=1).mean()
             print(
-                f"{name}, block {block}: training Brier score {np.square(probabilities - truth).sum(1).mean():.4f}, "
-                f"training {100 * truth[np.arange(len(truth)), probabilities.argmax(1)].mean():.2f} %, "
+                f"{name}, block {block}: training Brier score {brier:.4f}, training {accuracy(model, train)}, "
                 f"test {accuracy(model, test)}, {seconds:.1f} s, {peak_memory()}"
             )
 

@@ -2,8 +2,8 @@
 
     uv run python -m benchmarks.stacked_uci --data FOLDER
 
-FOLDER/uci holds the sets, each with a target `y` and a `split` column. The ridge is chosen on a quarter of the
-training rows. Each figure is the median of five seeds.
+FOLDER/uci holds the sets, each with a target `y` and a `split` column. The ridge is chosen on a quarter of
+the training rows. Each figure is the median of five seeds.
 """
 
 import argparse

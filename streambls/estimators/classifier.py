@@ -90,13 +90,19 @@ class Classifier(Estimator, base.Classifier):
 
     @contextmanager
     def _classes_of(self, labels: Labels) -> Iterator[Floats]:
-        """Each label's index. New classes are adopted only if the learner accepts their rows."""
+        """Each label's index. New classes are adopted unless the learner refuses their rows."""
         indices, encoded = encode_classes(self._indices, labels)
         if _room(len(indices)) > _room(len(self._indices)):
             self._learner.make_room(_room(len(indices)))
-        yield encoded
-        if indices is not self._indices:
-            self._indices, self.classes = indices, list(indices)
+        try:
+            yield encoded
+        except ValueError:
+            indices = self._indices
+            raise
+        finally:
+            # Also after an interrupt, when the learner may have met them.
+            if indices is not self._indices:
+                self._indices, self.classes = indices, list(indices)
 
 
 def _room(n_classes: int) -> int:

@@ -18,13 +18,7 @@ from streambls.storage import stored
 class Cascade(Network):
     """Chains of feature layers on the inputs, and chains of enhancement layers on all the feature nodes.
 
-    | variant | options |
-    |---|---|
-    | cascaded feature nodes | `feature_depth=3` |
-    | cascaded enhancement nodes | `enhancement_depth=3` |
-    | both | `feature_depth=3, enhancement_depth=3` |
-    | dense cascade | `enhancement_chains=3, enhancement_depth=2, dense=True` |
-    | deep cascade | several chains of each kind, each several layers deep |
+    With the defaults there is one layer of each. docs/models.md lists the options of each published variant.
 
     Parameters
     ----------

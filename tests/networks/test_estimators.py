@@ -166,6 +166,30 @@ def test_forgetting_survives_a_stuck_input_and_follows_a_new_level():
     assert np.abs(model.predict_then_learn_many(X, y) - y)[2500:].mean() < 0.3
 
 
+@pytest.mark.parametrize("name", ["oselm-forgetting", "broad", "stacked-regressor"])
+def test_units_and_lone_outliers_do_little_harm(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    y = X[:, 0] - np.tanh(X[:, 1]) + 0.3 * rng.normal(size=4000)
+
+    def error(rows, labels, unit=1.0):
+        return np.abs(MODELS[name].clone().predict_then_learn_many(rows, labels * unit) / unit - y)[3000:].mean()
+
+    wild_X, wild_y = X.copy(), y.copy()
+    wild_X[100, 0], wild_y[[200, 1000]] = 1e12, 1e9
+    errors = [error(wild_X, y), error(X, wild_y), error(X * 1e-9, y, 1e9), error(X * 1e3 + 1.7e9, y, 1e-9)]
+    assert max(errors) < 1.2 * error(X, y)
+
+
+def test_a_long_fit_shows_progress_in_a_terminal_only(monkeypatch, capsys):
+    monkeypatch.setattr("streambls.networks.progress._QUIET_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    for is_terminal in (0, 1):
+        monkeypatch.setenv("TTY_COMPATIBLE", str(is_terminal))
+        MODELS["gram-regressor"].clone().learn_many(np.ones((3000, 1)), np.ones(3000))
+        assert ("Learning" in capsys.readouterr().err) == is_terminal
+
+
 def test_an_id_on_each_row_costs_bounded_memory_and_spares_the_other_features():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.normal(size=9000), "merchant": [f"m{row}" for row in range(9000)]})
