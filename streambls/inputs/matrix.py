@@ -50,6 +50,7 @@ class StandardisedInputs:
         done = self._fill(keys, values, lessons, matrix, 0)
         if done < 0:
             return matrix
+        # There are new slots. Columns are added ahead of need, so as not to copy the matrix for each.
         while done >= 0:
             if done < len(values) and not has_room(self._slots, values[done]):
                 self._use(enlarged(self._slots))

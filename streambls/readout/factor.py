@@ -1,5 +1,6 @@
 """A Gram matrix and its Cholesky factor, in the memory of one square."""
 
+import threading
 import warnings
 
 import numpy as np
@@ -9,6 +10,8 @@ from streambls.arrays import Floats, Ints
 from streambls.storage import stored
 
 _TILE = 256
+# Predictions factor in place, and may come from several threads.
+_FACTORING = threading.Lock()
 
 
 @stored("gram-matrix")
@@ -75,12 +78,14 @@ class GramMatrix:
         return inverse
 
     def _factor(self) -> Floats:
-        if self._unfactored is None:
-            self._factor_afresh()
-        elif self._unfactored:
-            rows = np.vstack(self._unfactored)
-            lapack.dtpqrt(0, min(len(self), max(len(rows), 4), 32), self._square, rows, overwrite_a=True)
-        self._unfactored = []
+        with _FACTORING:
+            if self._unfactored is None:
+                self._factor_afresh()
+            elif self._unfactored:
+                rows = np.vstack(self._unfactored)
+                block = min(len(self), max(len(rows), 4), 32)
+                lapack.dtpqrt(0, block, self._square, rows, overwrite_a=True)
+            self._unfactored = []
         return self._square
 
     def _factor_afresh(self) -> None:

@@ -173,7 +173,9 @@ def test_units_and_lone_outliers_do_little_harm(name):
     y = X[:, 0] - np.tanh(X[:, 1]) + 0.3 * rng.normal(size=4000)
 
     def error(rows, labels, unit=1.0):
-        return np.abs(MODELS[name].clone().predict_then_learn_many(rows, labels * unit) / unit - y)[3000:].mean()
+        return np.abs(MODELS[name].clone().predict_then_learn_many(rows, labels * unit) / unit - y)[
+            3000:
+        ].mean()
 
     wild_X, wild_y = X.copy(), y.copy()
     wild_X[100, 0], wild_y[[200, 1000]] = 1e12, 1e9
