@@ -30,7 +30,7 @@ class TopicSettings(ServiceName):
     label_topic: TopicName | None = Field(None, description="Where late labels arrive, if any do.")
     output_topic: TopicName = Field(
         default_factory=_default_output_topic,
-        description="Where predictions go; else predictions, or NAME.predictions for a service with a --name.",
+        description="For predictions; else predictions, or NAME.predictions if the service has a --name.",
     )
     dead_letter_topic: TopicName | None = Field(None, description="For bad records; else NAME.dead-letters.")
     drift_topic: TopicName | None = Field(None, description="For drift detections; else NAME.drift.")
@@ -79,5 +79,7 @@ class WorkerSettings(Section):
     metrics_port: int = Field(9464, ge=0, le=65535, description="Their port; 0 takes any free one.")
 
 
-class Settings(ConnectionSettings, FormatSettings, WorkerSettings, ModelSettings, TopicSettings, ShardSettings):
+class Settings(
+    ConnectionSettings, FormatSettings, WorkerSettings, ModelSettings, TopicSettings, ShardSettings
+):
     """What `streambls serve` takes."""

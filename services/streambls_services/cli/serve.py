@@ -1,8 +1,10 @@
 """`streambls serve`."""
 
 import logging
+import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import closing
 
 from streambls_services.avro.settings import new_codec
@@ -11,10 +13,8 @@ from streambls_services.settings import Settings
 
 def serve(settings: Settings) -> None:
     """Predict each event, learn from each label, and publish exactly once."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # From a thread of its own: the handler may interrupt code that holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    # Until the worker runs there is nothing to save, and compiling may take a while.
+    _on_signal(lambda: os._exit(0))
     log = _start_logging()
 
     from streambls_services.transport.connect import connect
@@ -24,14 +24,21 @@ def serve(settings: Settings) -> None:
         from streambls_services.metrics.service import Metrics
         from streambls_services.worker.service import Service
         from streambls_services.worker.supervisor import Worker
-        from streambls_services.worker.topics import given_topics
 
         metrics = Metrics(settings.name)
         with serve_metrics(metrics, settings.metrics_host, settings.metrics_port) as server:
-            given_topics(settings, transport)
             codec = new_codec(settings, (settings.output_topic, settings.task))
+            worker, stop = Worker(Service(settings, transport, metrics, codec)), threading.Event()
+            worker.prepare()
             log.info("metrics on http://%s:%d/metrics", settings.metrics_host, server.port)
-            Worker(Service(settings, transport, metrics, codec)).run(stop)
+            # From a thread of its own: the handler may interrupt code that holds the event's lock.
+            _on_signal(lambda: threading.Thread(target=stop.set).start())
+            worker.run(stop)
+
+
+def _on_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())
 
 
 def _start_logging() -> logging.Logger:

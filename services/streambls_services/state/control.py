@@ -1,5 +1,6 @@
 """Commands for a running shard, and its replies. Both travel on the control topic."""
 
+import logging
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -9,9 +10,11 @@ from dataclasses import dataclass
 from streambls.storage import dumps, loads, stored
 from streambls_services.errors import UserError
 from streambls_services.shard.shard import Shard
-from streambls_services.state.chunks import Assembler, split
+from streambls_services.state.chunks import Assembler, Whole, split
 from streambls_services.state.layout import Home
 from streambls_services.transport.interface import Partition, Transport
+
+log = logging.getLogger(__name__)
 
 
 @stored("replace-model")
@@ -54,6 +57,16 @@ class Request:
 class Reply:
     id: str
     refusal: str | None
+
+
+def read_request(whole: Whole) -> Request | None:
+    """None for a reply, and for what this release cannot read: that must not stop the stream."""
+    try:
+        message = whole.load()
+    except UserError as error:
+        log.warning("passing over a command: %r", str(error))
+        return None
+    return message if isinstance(message, Request) else None
 
 
 def send_commands(transport: Transport, commands: Mapping[Home, Command], timeout: float) -> None:

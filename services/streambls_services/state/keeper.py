@@ -10,7 +10,7 @@ from streambls_services.shard.shard import Shard
 from streambls_services.shard.state import Entry
 from streambls_services.state.archive import HOUR_MS, Archived, due_slot
 from streambls_services.state.control import Command
-from streambls_services.state.journal import Journal, Progress
+from streambls_services.state.journal import Journal, Progress, from_offsets
 from streambls_services.state.layout import Home
 from streambls_services.state.recovery import Recovered
 from streambls_services.state.snapshots import Chain, Outbox, Snapshot, WaitingCopy
@@ -19,6 +19,7 @@ from streambls_services.transport.interface import Partition, Sink, Transport
 # So few waiting rows are copied into the snapshot. Otherwise one event that never gets its label would
 # make a new machine read the journal of a whole label window.
 FEW_WAITING_ROWS = 10_000
+FEW_WAITING_VALUES = 500_000
 # Snapshots of a large model come seldom enough to take at most this share of the time.
 SNAPSHOT_SHARE = 0.1
 
@@ -52,6 +53,11 @@ class Keeper:
         self._obsolete: dict[Partition, int] = {}
 
     @property
+    def offsets(self) -> dict[Partition, int]:
+        """Those of the last journal step."""
+        return from_offsets(self.progress.offsets)
+
+    @property
     def has_changes(self) -> bool:
         """Whether the journal has steps that no snapshot includes."""
         return self.journal.position > self._snapshot_position
@@ -74,7 +80,9 @@ class Keeper:
         if slot := due_slot(self._archived_at, now, settings.keep_hourly, settings.keep_daily):
             self.outbox.add_archived(Archived.of(shard, slot, now))
             self._archived_at = now
-        oldest_needed = position if store is None else self._secure_waiting_rows(store)
+        oldest_needed = (
+            position if store is None else self._secure_waiting_rows(store, len(shard.state.field_types))
+        )
         self._obsolete = {home.journal: oldest_needed, home.control: control_floor}
 
         began = time.perf_counter()
@@ -108,9 +116,9 @@ class Keeper:
             self._obsolete = {}
             self._on_snapshot(self._full_size + self._delta_size)
 
-    def _secure_waiting_rows(self, store: WaitingStore) -> int:
+    def _secure_waiting_rows(self, store: WaitingStore, n_fields: int) -> int:
         """Update the snapshot's copy of the rows, and return the oldest position that the rest need."""
-        if len(store) + len(store.early) <= FEW_WAITING_ROWS:
+        if len(store) + len(store.early) <= min(FEW_WAITING_ROWS, FEW_WAITING_VALUES // max(n_fields, 1)):
             self._waiting = WaitingCopy(self.journal.position, store.export())
             return self.journal.position
         needed = store.needed_position or 0

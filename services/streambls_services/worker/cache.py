@@ -3,10 +3,11 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from streambls_services.errors import UserError
 from streambls_services.join.store import WaitingStore
 from streambls_services.settings import Settings
 from streambls_services.state.layout import Home
@@ -16,7 +17,12 @@ def cache_root(settings: Settings) -> Path:
     root = (
         settings.state_dir or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streambls"
     )
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not root.is_dir() or not os.access(root, os.W_OK):
+        raise UserError(
+            f"cannot write to {root}: set --state-dir to a folder for the rows that wait for labels"
+        )
     return root
 
 

@@ -11,11 +11,12 @@ from streambls_services.shard.shard import Shard
 from streambls_services.shard.state import Entry
 from streambls_services.state.archive import Archived, replaced_slot
 from streambls_services.state.chunks import split
-from streambls_services.state.control import Command, ReplaceModel, Reply, Request, SetLearning
-from streambls_services.state.journal import from_offsets, to_offsets
+from streambls_services.state.control import Command, ReplaceModel, Reply, SetLearning, read_request
+from streambls_services.state.journal import to_offsets
 from streambls_services.state.keeper import Keeper
 from streambls_services.state.layout import Home
-from streambls_services.transport.interface import Membership, Partition, TransactionalWriter
+from streambls_services.transport.interface import Partition, TransactionalWriter
+from streambls_services.worker.group_offsets import GroupOffsets
 from streambls_services.worker.service import Service
 from streambls_services.worker.source import Source
 
@@ -31,24 +32,25 @@ class Owner:
     source: Source
     keeper: Keeper
     writer: TransactionalWriter
-    membership: Membership
+    group: GroupOffsets
     backfill_ends: dict[Partition, int]
     control_floor: int = 0
     """The control topic is kept from the last command on, as its sender may still be reading the reply."""
 
     def step(self, timeout: float) -> int:
         """Wait up to `timeout` seconds for work and commit it. Returns the number of records served."""
+        inbox = self.source.inbox
         self._obey_commands()
-        is_busy = self.keeper.outbox or self.shard.is_due(self.source.inbox.clock)
+        is_busy = self.keeper.outbox or self.shard.is_due(inbox.clock)
         with self.service.metrics.stage("poll"):
             batch, is_backfill = self.source.next_batch(0 if is_busy else timeout, self.backfill_ends)
-        if len(batch) or self.shard.is_due(self.source.inbox.clock):
+        if len(batch) or self.shard.is_due(inbox.clock):
             self._serve(batch, publish=not is_backfill)
-        elif self.source.inbox.offsets() != from_offsets(self.keeper.progress.offsets):
+        elif inbox.offsets() != self.keeper.offsets:
             # Offsets also move over transaction markers, which retention would otherwise seem to take unread.
-            self._commit(None)
-        elif self.keeper.outbox:
-            self._commit_outbox()
+            self._commit_change(None)
+        elif self.keeper.outbox or self.group.are_due(self.keeper.offsets, self.service.now()):
+            self._commit()
         if self.keeper.is_snapshot_due(self.service.now()):
             self._start_snapshot()
         self.service.metrics.set_lag(self.home.shard, self.source.lag())
@@ -59,7 +61,9 @@ class Owner:
         while self.keeper.outbox or self.keeper.has_changes:
             if not self.keeper.outbox:
                 self._start_snapshot()
-            self._commit_outbox()
+            self._commit()
+        if self.group.are_behind(self.keeper.offsets):
+            self.group.commit_with(self.writer, self.keeper.offsets, self.service.now())
 
     def _serve(self, batch: RawBatch, publish: bool) -> None:
         """The path of a record from topic to topic."""
@@ -72,43 +76,44 @@ class Owner:
             self.writer.write(settings.output_topic, outputs.predictions.values, outputs.predictions.keys)
             self.writer.write(settings.dead_letters, outputs.dead_letters.values, outputs.dead_letters.keys)
             self.writer.write(settings.drifts, outputs.drifts.values, outputs.drifts.keys)
-        self._commit(outputs.entry, seconds)
+        self._commit_change(outputs.entry, seconds)
         metrics.observe_batch(len(batch))
         if publish:
             metrics.observe_latency((self.service.now() - batch.timestamps[~batch.is_label]) / 1000)
 
-    def _commit(self, change: Entry | Command | None, seconds: float = 0.0) -> None:
-        """Add the journal step and the offsets to the transaction and commit. The local store follows."""
-        inbox, metrics = self.source.inbox, self.service.metrics
-        offsets = inbox.offsets()
-        with metrics.stage("commit"):
-            progress = replace(self.keeper.progress, offsets=to_offsets(offsets), clock=inbox.clock)
+    def _commit_change(self, change: Entry | Command | None, seconds: float = 0.0) -> None:
+        """Add the journal step, which holds the offsets, and commit. The local store and metrics follow."""
+        inbox = self.source.inbox
+        progress = replace(self.keeper.progress, offsets=to_offsets(inbox.offsets()), clock=inbox.clock)
+        with self.service.metrics.stage("commit"):
             self.keeper.record(self.writer, change, progress, seconds)
-            self.keeper.outbox.write_some(self.writer)
-            self.writer.commit(self._group_share(offsets), self.membership)
+            self._commit()
         if self.store is not None and isinstance(change, Entry):
             self.store.commit(self.keeper.journal.position)
-        metrics.publish(self.home.shard, self.shard.report())
-        self.keeper.committed()
+        self.service.metrics.publish(self.home.shard, self.shard.report())
 
-    def _group_share(self, offsets: dict[Partition, int]) -> dict[Partition, int]:
-        """Every shard reads every label partition, but only one reports its offset for lag tools."""
-        home = self.home
-        return {each: offset for each, offset in offsets.items() if each.number % home.shards == home.shard}
+    def _commit(self) -> None:
+        """Any transaction takes along some of a waiting snapshot, and now and then the group's offsets."""
+        self.keeper.outbox.write_some(self.writer)
+        if self.group.are_due(offsets := self.keeper.offsets, now := self.service.now()):
+            self.group.commit_with(self.writer, offsets, now)
+        else:
+            self.writer.commit()
+        self.keeper.committed()
 
     def _obey_commands(self) -> None:
         if (learning := self.service.settings.learning) != self.keeper.progress.learning_setting:
             self.keeper.progress = replace(self.keeper.progress, learning_setting=learning)
             self._apply(command := SetLearning(learning))
-            self._commit(command)
+            self._commit_change(command)
         while self.source.control_messages:
             whole = self.source.control_messages.popleft()
-            if isinstance(request := whole.load(), Request):
+            if request := read_request(whole):
                 refusal = self._apply(request.command)
                 for chunk in split(self.home.control, dumps(Reply(request.id, refusal))):
                     chunk.write(self.writer)
                 self.keeper.progress = replace(self.keeper.progress, control_offset=whole.end)
-                self._commit(None if refusal else request.command)
+                self._commit_change(None if refusal else request.command)
                 self.control_floor = whole.start
 
     def _apply(self, command: Command) -> str | None:
@@ -128,8 +133,3 @@ class Owner:
     def _start_snapshot(self) -> None:
         with self.service.metrics.stage("snapshot"):
             self.keeper.start_snapshot(self.shard, self.store, self.control_floor, self.service.now())
-
-    def _commit_outbox(self) -> None:
-        self.keeper.outbox.write_some(self.writer)
-        self.writer.commit()
-        self.keeper.committed()

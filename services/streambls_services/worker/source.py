@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 
 from streambls_services.records.raw import RawBatch
-from streambls_services.state.chunks import Assembler, Whole
+from streambls_services.state.chunks import Assembler, read_values
 from streambls_services.transport.interface import Partition, Reader, Transport
 from streambls_services.worker.inbox import Inbox
 
@@ -24,7 +24,6 @@ class Source:
         now: Callable[[], int],
     ) -> None:
         self.inbox = inbox
-        self.control_messages: deque[Whole] = deque()
         self._transport = transport
         self._reader = reader
         self._control = control
@@ -33,6 +32,9 @@ class Source:
         self._paused: set[Partition] = set()
         self._lane_limit = max(2 * MAX_BATCH, BUFFERED_RECORDS // len(inbox.lanes))
         self._surveyed_at = 0
+        # Commands that were queued while nobody ran the shard, such as a pause, come before any record.
+        self.control_messages = deque(read_values(transport, control, control_offset))
+        control_offset = max([control_offset, *(whole.end for whole in self.control_messages)])
         reader.assign({**inbox.offsets(), control: control_offset})
 
     def next_batch(self, timeout: float, backfill_ends: Mapping[Partition, int]) -> tuple[RawBatch, bool]:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from streambls_services.state.layout import Home, state_topic
 from streambls_services.transport.errors import Unavailable
 from streambls_services.transport.interface import Membership
+from streambls_services.worker.cache import cache_root
 from streambls_services.worker.runner import Runner
 from streambls_services.worker.service import Service
 from streambls_services.worker.topics import data_partitions, given_topics, prepare_topics
@@ -36,13 +37,21 @@ class Worker:
         self._outage: str | None = None
         self._probed_at = -PROBE_SECONDS
 
-    def run(self, stop: threading.Event) -> None:
-        """Serve until `stop` is set, then commit and snapshot. Raises what retrying cannot mend."""
+    def prepare(self) -> None:
+        """All that comes before joining, so that wrong settings disturb nobody and a standby is warm."""
         settings, transport = self._service.settings, self._service.transport
-        # Before joining, so that wrong settings disturb nobody and a standby takes over with code compiled.
+        given_topics(settings, transport)
+        if settings.label_topic:
+            cache_root(settings)
         warm_up(self._service)
         gc.freeze()  # A full collection would otherwise stall the stream to walk every imported module.
         self._homes = prepare_topics(settings, transport)
+
+    def run(self, stop: threading.Event) -> None:
+        """Serve until `stop` is set, then commit and snapshot. Raises what retrying cannot mend."""
+        settings, transport = self._service.settings, self._service.transport
+        if not self._homes:
+            self.prepare()
         with (
             threadpool_limits(1),  # On batches this small, BLAS's threads only spin.
             closing(transport.join(settings.name, state_topic(settings.name, "shards"))) as membership,

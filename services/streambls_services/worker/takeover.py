@@ -16,6 +16,7 @@ from streambls_services.state.recovery import recover
 from streambls_services.state.snapshots import Chain, Origin, Outbox, Snapshot, read_snapshot
 from streambls_services.transport.interface import Membership, Partition, TransactionalWriter
 from streambls_services.worker.cache import open_store
+from streambls_services.worker.group_offsets import GroupOffsets
 from streambls_services.worker.inbox import Inbox
 from streambls_services.worker.owner import Owner
 from streambls_services.worker.service import Service
@@ -44,8 +45,9 @@ def take_over(
     progress = recovered.progress
     offsets = _resume_offsets(service, home, partitions, progress)
     inbox = Inbox(settings.input_topic, offsets, progress.clock, service.now())
+    control_offset = _control_offset(service, home, progress)
     reader = resources.enter_context(closing(transport.reader()))
-    source = Source(transport, reader, inbox, home.control, progress.control_offset, service.now)
+    source = Source(transport, reader, inbox, home.control, control_offset, service.now)
     keeper = Keeper(
         settings, transport, home, chain, recovered, partial(metrics.snapshot_written, home.shard)
     )
@@ -60,7 +62,9 @@ def take_over(
         seconds,
     )
     backfill_ends = from_offsets(snapshot.origin.backfill_ends)
-    return Owner(service, home, shard, store, source, keeper, writer, membership, backfill_ends)
+    return Owner(
+        service, home, shard, store, source, keeper, writer, GroupOffsets(home, membership), backfill_ends
+    )
 
 
 def _first_start(
@@ -85,6 +89,13 @@ def _first_start(
         outbox.write_some(writer)
         writer.commit()
     return Chain(snapshot, size)
+
+
+def _control_offset(service: Service, home: Home, progress: Progress) -> int:
+    """A control topic that was emptied or created again has lost only commands, so read what it has."""
+    begin = service.transport.begin_offsets([home.control])[home.control]
+    end = service.transport.end_offsets([home.control])[home.control]
+    return progress.control_offset if begin <= progress.control_offset <= end else begin
 
 
 def _resume_offsets(

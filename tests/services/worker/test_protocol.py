@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -10,10 +11,11 @@ import streambls
 from streambls.storage import dumps, loads
 from streambls_services.errors import UserError
 from streambls_services.settings import TopicSettings
-from streambls_services.state.chunks import read_values
+from streambls_services.state.chunks import read_values, split
 from streambls_services.state.control import ReplaceModel, SetLearning, send_commands
 from streambls_services.state.history import list_models, model_at, present_model
 from streambls_services.state.layout import Home
+from streambls_services.state.snapshots import read_snapshot
 from streambls_services.transport.interface import Partition
 from streambls_services.worker import source
 from streambls_services.worker.resend import resend_dead_letters
@@ -204,6 +206,50 @@ def test_a_pause_outlasts_a_restart_and_the_setting_acts_when_it_changes(world):
         learned.append(world.run(learning=learning).model_version)
     assert learned == [0, 0, 1]
     assert len(world.read()) == 3
+
+
+def test_a_queued_command_acts_before_the_backlog_and_an_unreadable_one_is_passed_over(world):
+    world.run()
+    send_labelled(world, range(3))
+    split(HOME.control, b"from a later release")[0].write(world.transport.writer())
+    with pytest.raises(UserError, match="stays queued"):
+        send_commands(world.transport, {HOME: SetLearning(False)}, timeout=0)
+    assert world.run().model_version == 0
+    assert len(world.read()) == 3
+
+
+def test_the_groups_offsets_catch_up_when_the_stream_goes_quiet(world):
+    process = world.start()
+    for number in range(3):
+        send_labelled(world, [number])
+        process.catch_up()
+    world.time += 1
+    process.step()
+    assert world.transport.group_offsets("streambls", [EVENTS]) == {EVENTS: 3}
+
+
+def test_snapshots_of_keyed_models_hold_only_the_changes_and_recover_exactly(tmp_path):
+    def play(world, restarts):
+        process, sizes = world.start(), []
+        for hour in range(12):
+            world.time += HOUR
+            for key in range(500) if hour == 0 else range(hour, 500, 50):
+                event = {"id": f"{hour}/{key}", "x": (hour + key) % 7, "label": key + hour % 3}
+                world.send("events", event, key=b"%d" % key)
+            process.catch_up()
+            sizes.append(read_snapshot(world.transport, HOME)[1:])
+            if restarts and hour % 3 == 1:
+                process.kill()
+                process = world.start()
+        return world.read(), sizes
+
+    keyed = {"sharding": "key", "task": "regression", "model": "bls", "model_params": {}, "label_topic": None}
+    calm, _ = play(World(tmp_path, partitions=1, **keyed), restarts=False)
+    restarted, sizes = play(World(tmp_path, partitions=1, **keyed), restarts=True)
+    assert restarted == calm
+    growth = [(full, after - before) for (_, before), (full, after) in pairwise(sizes[1:]) if after > before]
+    assert len(growth) > 5
+    assert all(delta < full / 3 for full, delta in growth)
 
 
 def test_the_exported_model_is_the_one_that_the_library_would_have_learned(world):
