@@ -1,4 +1,8 @@
+import os
 import random
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -18,6 +22,13 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(keeper, "FEW_WAITING_ROWS", 10)
 
 
+@pytest.fixture
+def folder():
+    """In memory where that can be had: opening hundreds of stores on a disk is mostly waiting for fsync."""
+    with TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as name:
+        yield Path(name)
+
+
 def served(simulation):
     return sorted(simulation.world.read(), key=lambda prediction: prediction["id"])
 
@@ -29,31 +40,32 @@ def check_against_ledger(simulation, ledger):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_at_any_call_changes_nothing(tmp_path, fault):
-    calm = Simulation(tmp_path / "calm", LEDGER).run()
+def test_a_fault_at_any_call_changes_nothing(folder, fault):
+    calm = Simulation(folder / "calm", LEDGER).run()
     assert {"transactional_writer", "write", "commit", "committed", "delete_records"} <= set(calm.calls)
     # A run of like calls is one step of the protocol.
     steps = [call for call, name in enumerate(calm.calls) if call == 0 or name != calm.calls[call - 1]]
     for turn, call in enumerate(steps):
-        disturbed = Simulation(tmp_path / str(call), LEDGER, {call: fault}, DISKS[turn % 3]).run()
+        disturbed = Simulation(folder / str(call), LEDGER, {call: fault}, DISKS[turn % 3]).run()
         assert disturbed.struck[fault] == 1
         check_against_ledger(disturbed, LEDGER)
         assert served(disturbed) == served(calm), f"{fault} at call {call}, {calm.calls[call]}"
+        shutil.rmtree(disturbed.world.folder)
 
 
 @pytest.mark.parametrize("disk", DISKS)
 @pytest.mark.parametrize("seed", range(3))
-def test_faults_upon_faults_change_nothing(tmp_path, seed, disk):
+def test_faults_upon_faults_change_nothing(folder, seed, disk):
     rng, ledger = random.Random(f"{seed} {disk}"), make_ledger(seed, ticks=30)
     faults = {call: rng.choice(FAULTS) for call in rng.sample(range(1500), 30)}
-    disturbed = Simulation(tmp_path / "disturbed", ledger, faults, disk).run()
+    disturbed = Simulation(folder / "disturbed", ledger, faults, disk).run()
     assert sum(disturbed.struck[fault] for fault in FAULTS) >= 5
     check_against_ledger(disturbed, ledger)
-    assert served(disturbed) == served(Simulation(tmp_path / "calm", ledger).run())
+    assert served(disturbed) == served(Simulation(folder / "calm", ledger).run())
 
 
-def test_without_fencing_the_ledger_shows_duplicates(tmp_path, monkeypatch):
-    calm = Simulation(tmp_path / "calm", LEDGER).run()
+def test_without_fencing_the_ledger_shows_duplicates(folder, monkeypatch):
+    calm = Simulation(folder / "calm", LEDGER).run()
     open_writer = InProcessTransactionalWriter.__init__
     monkeypatch.setattr(
         InProcessTransactionalWriter,
@@ -61,5 +73,5 @@ def test_without_fencing_the_ledger_shows_duplicates(tmp_path, monkeypatch):
         lambda writer, transport, name: open_writer(writer, transport, f"{name}.{id(transport)}"),
     )
     first_batch = calm.calls.index("poll", calm.calls.index("assign", calm.calls.index("committed")))
-    unfenced = Simulation(tmp_path / "unfenced", LEDGER, {first_batch: "rival"}).run()
+    unfenced = Simulation(folder / "unfenced", LEDGER, {first_batch: "rival"}).run()
     assert len(served(unfenced)) > len(served(calm))
