@@ -130,7 +130,7 @@ def stacked(options):
             truth = train.y[:, None] == model.classes
             brier = np.square(probabilities - truth).sum(axis=1).mean()
             print(
-                f"{name}, block {block}: training Brier score {brier:.4f}, training {accuracy(model, train)}, "
+                f"{name}, block {block}: training {accuracy(model, train)} (Brier score {brier:.4f}), "
                 f"test {accuracy(model, test)}, {seconds:.1f} s, {peak_memory()}"
             )
 

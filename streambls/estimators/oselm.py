@@ -1,5 +1,6 @@
 """The online sequential extreme learning machine (Liang, Huang, Saratchandran and Sundararajan 2006)."""
 
+from streambls.estimators.base import Estimator
 from streambls.estimators.classifier import Classifier
 from streambls.estimators.regressor import Regressor
 from streambls.networks.learner import NetworkLearner
@@ -9,8 +10,23 @@ from streambls.nodes.elm import ELM
 from streambls.storage import stored
 
 
+class _OSELM(Estimator):
+    def __init__(
+        self,
+        n_hidden: int = 128,
+        activation: Activation = "sigmoid",
+        ridge: float | None = None,
+        forgetting: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
+        recipe = Recipe(ELM(n_hidden, activation), isinstance(self, Classifier), ridge, forgetting)
+        super().__init__(NetworkLearner(recipe, seed))
+        self.n_hidden, self.activation, self.seed = n_hidden, activation, seed
+        self.ridge, self.forgetting = ridge, forgetting
+
+
 @stored("oselm-classifier")
-class OSELMClassifier(Classifier):
+class OSELMClassifier(_OSELM, Classifier):
     """The classic model: a fixed layer of random nodes, and ridge regression that is exact after every row.
 
     It needs no initial batch. A row costs about `n_hidden`² operations. `BLSClassifier` is usually more
@@ -37,26 +53,9 @@ class OSELMClassifier(Classifier):
     True
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 128,
-        activation: Activation = "sigmoid",
-        ridge: float | None = None,
-        forgetting: float = 1.0,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(NetworkLearner(Recipe(ELM(n_hidden, activation), True, ridge, forgetting), seed))
-        self.n_hidden, self.activation, self.ridge, self.forgetting, self.seed = (
-            n_hidden,
-            activation,
-            ridge,
-            forgetting,
-            seed,
-        )
-
 
 @stored("oselm-regressor")
-class OSELMRegressor(Regressor):
+class OSELMRegressor(_OSELM, Regressor):
     """`OSELMClassifier` for a numeric target, with the same parameters.
 
     Examples
@@ -67,20 +66,3 @@ class OSELMRegressor(Regressor):
     >>> round(model.predict_one({"side": 7}))
     49
     """
-
-    def __init__(
-        self,
-        n_hidden: int = 128,
-        activation: Activation = "sigmoid",
-        ridge: float | None = None,
-        forgetting: float = 1.0,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(NetworkLearner(Recipe(ELM(n_hidden, activation), False, ridge, forgetting), seed))
-        self.n_hidden, self.activation, self.ridge, self.forgetting, self.seed = (
-            n_hidden,
-            activation,
-            ridge,
-            forgetting,
-            seed,
-        )

@@ -72,7 +72,7 @@ class StackingLearner:
     def make_room(self, n_classes: int) -> None:
         self._room = max(self._room, n_classes)
         for stack in self._stacks.values():
-            stack.top.make_room(n_classes)
+            stack.top.make_room(self._room)
 
     def add_block(self) -> None:
         self._promote(self._extended())
