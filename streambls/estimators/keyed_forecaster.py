@@ -59,7 +59,9 @@ class KeyedForecaster(Keyed):
         model = BLSForecaster(history=KEY_HISTORY, seed=seed) if model is None else model
         if not isinstance(model, Forecaster):
             raise ValueError(f"the shared model must be a streambls forecaster, not a {type(model).__name__}")
-        super().__init__(model, model.machine.engine.template.copy(), max_keys, retire_after)
+        # The read-outs on outside features end a row, and take no memory until a feature comes.
+        engine = model.machine.engine
+        super().__init__(model, engine.template[: engine.layout.own].copy(), max_keys, retire_after)
 
     def step(
         self, keys: Any, y: Any, X: Any = None, times: Any = None, learn: bool = True
@@ -67,10 +69,10 @@ class KeyedForecaster(Keyed):
         """Give each reading to its key's series, then forecast that series. Each array is (rows, horizon)."""
         values, rows = read_batch(y, X)
         keys, times = read_keys(keys, times, len(values))
-        places, machine = (
-            self.directory.place(keys, np.ones(len(values), np.bool_), times),
-            self.model.machine,
-        )
+        machine = self.model.machine
+        if len(rows.keys):
+            self.directory.widen(machine.engine.template.copy())
+        places = self.directory.place(keys, np.ones(len(values), np.bool_), times)
         out = machine.read(
             self.directory.rows, places, values, machine.fold(rows, learn), self.model.horizon, learn
         )
@@ -91,4 +93,5 @@ class KeyedForecaster(Keyed):
         (place,) = self.directory.find(check_keys([key], 1))
         if place == NO_PLACE:
             raise KeyError(f"there is no series for the key {key!r}")
-        return self.directory.rows[place]  # type: ignore[no-any-return]
+        row = self.directory.rows[place]
+        return np.concatenate([row, self.model.machine.engine.template[len(row) :]])

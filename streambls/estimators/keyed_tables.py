@@ -114,7 +114,7 @@ class KeyedClassifier(_KeyedTables):
             self._head = head.with_room(self._head, n_classes)
         if len(self.directory.template) < corrections.row_length(n_classes):
             # Widening copies the bank, so with many classes it takes a few more than it needs.
-            self.directory.widen(corrections.row_length(n_classes + n_classes // 4))
+            self.directory.widen(corrections.new_row(n_classes + n_classes // 4))
 
 
 @stored("keyed-regressor")

@@ -163,7 +163,7 @@ def _run(
             continue
         row = bank[places[i]]
         if is_new[i]:
-            _copy(engine.template, row)
+            _copy(engine.template[: len(row)], row)
         series = view(row, engine.layout)
         _read(engine, work, series, values[i], features[i], learns)
         if start_trial(series):

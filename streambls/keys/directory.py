@@ -33,6 +33,7 @@ class Changes:
     keys: list[Key]
     last_seen: Floats
     rows: Floats
+    template: Floats
     scalars: dict[str, Any]
 
 
@@ -78,10 +79,11 @@ class Directory:
         self.clock = float(clocks.max(initial=self.clock))
         return places
 
-    def widen(self, width: int) -> None:
-        """Append zeros to every row."""
-        self.template = np.pad(self.template, (0, width - len(self.template)))
-        self._resize(len(self.rows))
+    def widen(self, template: Floats) -> None:
+        """If the template is longer than ours, append the rest of it to every row."""
+        if len(template) > len(self.template):
+            self.template = template
+            self._resize(len(self.rows))
 
     def changes(self) -> Changes:
         """The rows that have changed since the last call."""
@@ -89,11 +91,12 @@ class Directory:
         self._changed[:] = False
         keys, last_seen = [self._keys[place] for place in places.tolist()], self._last_seen[places]
         rows = self.rows[places[~np.isnan(last_seen)]]
-        return Changes(places, keys, last_seen, rows, {name: getattr(self, name) for name in _SCALARS})
+        return Changes(
+            places, keys, last_seen, rows, self.template, {name: getattr(self, name) for name in _SCALARS}
+        )
 
     def apply(self, changes: Changes) -> None:
-        if changes.rows.shape[1] > len(self.template):
-            self.widen(changes.rows.shape[1])
+        self.widen(changes.template)
         self._extend(int(changes.places.max(initial=NO_PLACE)) + 1)
         for place, key in zip(changes.places.tolist(), changes.keys, strict=True):
             self._keys[place] = key
@@ -155,6 +158,7 @@ class Directory:
         # The system backs fresh zeros with memory only as keys come to use them.
         rows, used, extra = np.zeros((room, len(self.template))), len(self._keys), (0, room - len(self.rows))
         rows[:used, : self.rows.shape[1]] = self.rows[:used]
+        rows[:used, self.rows.shape[1] :] = self.template[self.rows.shape[1] :]
         self.rows = rows
         self._last_seen = np.pad(self._last_seen, extra, constant_values=np.nan)
         self._changed = np.pad(self._changed, extra)

@@ -16,12 +16,12 @@ _SHARES, _LOSSES, _COUNT = 0, N_EXPERTS, 2 * N_EXPERTS
 TALLY = 8
 
 N_AGES = 10
-_MEMORY = 128
+_MEMORY = 64
 _PEER_MEMORY = 256
 # Shares go with these negative powers of the losses. Half the count is the Gaussian likelihood.
 _MAX_OWN_POWER = 24.0
 _PEER_POWER = 6.0
-_MAX_LOSS_RATIO = 100.0
+_MAX_LOSS_RATIO = 4.0
 
 
 def new_tally(trusted: int) -> Floats:
@@ -45,13 +45,14 @@ def vote(tally: Floats, first: float, second: float, third: float) -> float:
 def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, float]) -> None:
     tally[_COUNT] += 1
     count, total = tally[_COUNT], 0.0
-    # An expert that was briefly far out must be able to win its share back, so losses are capped,
-    # and a young key leans on its later ones.
-    least = min(tally[_LOSSES], tally[_LOSSES + 1], tally[_LOSSES + 2])
-    cap = _MAX_LOSS_RATIO * (min(losses) + least)
     for expert in range(N_EXPERTS):
-        loss = min(losses[expert], cap) + 1e-250
-        tally[_LOSSES + expert] += (loss - tally[_LOSSES + expert]) / min((count + 2) / 3, _MEMORY)
+        step = losses[expert] + 1e-250 - tally[_LOSSES + expert]
+        tally[_LOSSES + expert] += step / min((count + 2) / 3, _MEMORY)
+    # An expert that was once far out must be able to win its share back, so its loss is kept within reach
+    # of the best. The cap starts high, since a young key's shares go with a low power of the losses.
+    cap = (_MAX_LOSS_RATIO + 1e8 / count**6) * min(tally[_LOSSES], tally[_LOSSES + 1], tally[_LOSSES + 2])
+    for expert in range(N_EXPERTS):
+        tally[_LOSSES + expert] = min(tally[_LOSSES + expert], cap)
         total += tally[_LOSSES + expert]
 
     past, row_total = peers[age_of(count)], losses[0] + losses[1] + losses[2] + 3e-250
@@ -65,8 +66,13 @@ def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, floa
         own, peer = tally[_LOSSES + expert] / total + 1e-6, ahead[expert] + 1e-6
         tally[_SHARES + expert] = math.exp(-own_power * math.log(own) - peer_power * math.log(peer))
         shares += tally[_SHARES + expert]
+    # An expert may be wrong by any amount, so a tiny share is none.
+    kept = 0.0
     for expert in range(N_EXPERTS):
-        tally[_SHARES + expert] = tally[_SHARES + expert] / shares + 1e-100
+        tally[_SHARES + expert] *= tally[_SHARES + expert] > 1e-4 * shares
+        kept += tally[_SHARES + expert]
+    for expert in range(N_EXPERTS):
+        tally[_SHARES + expert] /= kept
 
 
 @kernel

@@ -187,3 +187,14 @@ def test_series_with_their_own_seasons_units_and_opposite_dynamics_are_each_lear
     predicted = KeyedForecaster(seed=1).step(np.tile(np.arange(4), n), ((series + 100) * units).T.ravel())
     forecasts = predicted.mean.reshape(n, 4).T / units - 100
     assert (np.std((forecasts[:, :-1] - series[:, 1:])[:, -500:], axis=1) < 1.25).all()
+
+
+def test_outside_features_may_come_late():
+    keys, X, y = stream(400, 1)
+    keyed, single = KeyedForecaster(BLSForecaster(seed=1)), BLSForecaster(seed=1)
+    keyed.step(keys[:200], y[:200])
+    single.step(y[:200])
+    assert keyed.forecast(0, xs=[{"0": 1.0}]) == single.forecast(xs=[{"0": 1.0}])
+    np.testing.assert_array_equal(
+        keyed.step(keys[200:], y[200:], X[200:]).mean, single.step(y[200:], X[200:]).mean
+    )
