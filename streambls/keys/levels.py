@@ -21,6 +21,7 @@ _ANCHOR_ROWS = 63
 N_POOLED = _FIRST_LABELS + _ANCHOR_ROWS
 _MEMORY = 4096
 _TRUSTED_PAIRS = 8
+_YOUNG = 16
 
 
 class Levels(NamedTuple):
@@ -54,7 +55,7 @@ def _find_levels(batch: Batch, pooled: Floats, levels: Levels) -> None:
         unsure = within / (row[_COUNT] * between + within)
         offsets[i] = (1 - unsure) * (row[_MEAN] - pooled[_ANCHOR])
         # An offset that an outlier has thrown far out must not turn a plain label into another outlier.
-        is_spoiled = abs(label - offsets[i] - pooled[_ANCHOR]) > 1e3 * abs(label - pooled[_ANCHOR])
+        is_spoiled = row[_COUNT] < _YOUNG and abs(offsets[i]) > 1e3 * abs(label - pooled[_ANCHOR]) > 0
         targets[i] = label if is_spoiled else label - offsets[i]
         noise = max(within, row[_SPREAD] ** 2 / 25) + 4 * unsure * between
         weights[i] = batch.weights[i] * max(within / noise, 1e-6)
@@ -82,7 +83,7 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
         row[_WAS_UNCHECKED] = 1.0
     count, change, row[_LAST] = row[_COUNT], abs(label - row[_LAST]), label
     if count > 0 and change > 0:
-        row[_CALM] = row[_CALM] + 1 if count < 16 and change < 0.02 * row[_SPREAD] else 0.0
+        row[_CALM] = row[_CALM] + 1 if count < _YOUNG and change < 0.02 * row[_SPREAD] else 0.0
     if count > 0:
         pooled[_N_PAIRS] = min(pooled[_N_PAIRS] + 1, _MEMORY)
         _move(pooled, _WITHIN, abs(step) * math.sqrt(count / (count + 1)))

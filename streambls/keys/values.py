@@ -68,11 +68,11 @@ def regress(
 
 @kernel
 def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
-    """Whether to learn the label: a lone surprise is not, and a run of them starts the key afresh."""
+    """Whether to learn the label: a lone surprise is not, recurring ones are, and a run restarts the key."""
     row, error = batch.bank[place, N_LEVEL:], abs(label - mean)
     row[_CEILING] = max(0.99 * row[_CEILING], 12 * row[_ERROR], 1e-9 * abs(label))
     if row[COUNT] > _TRUSTED_COUNT and error > row[_CEILING]:
-        row[_CEILING] *= 3
+        row[_CEILING] = 2 * math.sqrt(row[_CEILING] * error)
         row[_DOUBTS] += 1
         if row[_DOUBTS] == 3:
             reset(batch, place)
