@@ -10,6 +10,15 @@ from streambls_services.models import new_model
 from streambls_services.settings import Settings
 from streambls_services.shard.state import Entry, ShardState
 
+TOLERANCE = 1e-6
+
+
+def agree(first: dict | None, second: dict) -> bool:
+    """The last bits depend on the threads of BLAS, and on whether a kernel came from the cache."""
+    if first is None or first.keys() != second.keys():
+        return False
+    return all(abs(first[name] - second[name]) <= TOLERANCE for name in first)
+
 
 def violations(events: list[Event], witness: Witness, settings: Settings, is_ordered: bool) -> list[str]:
     """`is_ordered` says that the ledger alone fixes the order of learning: one partition, inline labels."""
@@ -24,11 +33,11 @@ def violations(events: list[Event], witness: Witness, settings: Settings, is_ord
         "dead letters": len(witness.dead_letters),
         "labels not learned": (labelled - learned).total(),
         "labels learned twice, or with other features": (learned - labelled).total(),
-        "predictions unlike a replay's": sum(replayed.get(serial) != served[serial] for serial in served),
+        "predictions unlike a replay's": sum(not agree(replayed.get(each), served[each]) for each in served),
     }
     if is_ordered:
         pairs = enumerate(_undisturbed(events, settings))
-        counts["predictions unlike the library's"] = sum(served.get(serial) != each for serial, each in pairs)
+        counts["predictions unlike the library's"] = sum(not agree(served.get(serial), each) for serial, each in pairs)
     return [f"{count} {what}" for what, count in counts.items() if count]
 
 

@@ -6,8 +6,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from benchmarks.chaos.faults import FAULTS, SESSION_SECONDS, Fleet
 from benchmarks.chaos.judge import violations
 from benchmarks.chaos.ledger import Ledger
@@ -78,9 +76,7 @@ def run_round(
     if witness.failure:
         raise witness.failure
     is_ordered = scenario.partitions == 1 and not scenario.late_labels
-    # As in the service: the number of threads changes the last bit of a sum.
-    with threadpool_limits(1):
-        found = violations(ledger.events, witness, settings, is_ordered)
+    found = violations(ledger.events, witness, settings, is_ordered)
     return Verdict(len(ledger.events), labels, found + fleet.problems)
 
 

@@ -5,8 +5,7 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from threadpoolctl import threadpool_limits
-
+from benchmarks.chaos.judge import agree
 from benchmarks.replicas import as_flags
 from benchmarks.service.bench import Bench, labelled_rows
 from streambls import BLSClassifier
@@ -43,12 +42,11 @@ def end_to_end(address: str, client: str, options: Namespace) -> None:
         subprocess.run([*kcat, "-c", str(len(rows))], stdout=subprocess.DEVNULL, check=True, timeout=300)
         served = list(map(json.loads, subprocess.check_output([*kcat, "-e"]).splitlines()))
 
-    threadpool_limits(1)  # As in the service: the number of threads changes the last bit of a sum.
     model, equal, right = BLSClassifier(seed=1), 0, 0
     for row, record in zip(rows, served, strict=True):
         label = row.pop("label")
         shares = {str(name): share for name, share in model.predict_proba_one(row).items()}
-        equal += (record["prediction"], record["probabilities"]) == (model.predict_one(row), shares)
+        equal += record["prediction"] == model.predict_one(row) and agree(record["probabilities"], shares)
         right += record["prediction"] == label
         model.learn_one(row, label)
     print(
