@@ -29,6 +29,11 @@ def _options() -> Options:
     return options
 
 
+def _open(folder: Path) -> Rdict:
+    # Unless it is named, the column family is reopened with options read from disk, which lack the filter.
+    return Rdict(str(folder), _options(), column_families={"default": _options()})
+
+
 @dataclass
 class Edit:
     written: list[tuple[bytes, bytes]] = field(default_factory=list)
@@ -47,7 +52,7 @@ class Disk:
         self._stamp = stamp.encode()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            self._db = Rdict(str(self._folder), _options())
+            self._db = _open(self._folder)
         except Exception as error:  # rocksdict raises no narrower kind
             if "lock" in str(error).lower().partition("/")[0].split():
                 raise OSError(f"the folder {folder} is in use by another worker") from None
@@ -84,5 +89,5 @@ class Disk:
 
     def _create(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._db = Rdict(str(self._folder), _options())
+        self._db = _open(self._folder)
         self._db[_STAMP] = self._stamp

@@ -27,6 +27,8 @@ from streambls_services.records.scalars import as_text
 
 MAX_EARLY_LABELS = 1_000_000
 HOLD_SHARE = 0.1
+# So much of the held rows' features stays in memory, which spares reading them a second time.
+HELD_ROW_BYTES = 16 << 20
 # Labels with no events between them are one dump, unless they pause for this long.
 LEAST_PAUSE_MS = 1000
 # Millions of rows may fall due at one moment, and a transaction must stay short.
@@ -192,6 +194,9 @@ class Join:
         cursor = self._cursor
         self._held[number] = label
         heappush(self._store.queue, number)
+        row, held_rows = self._rows.get(number), self._store.held_rows
+        if row and number != cursor.oldest_number and len(held_rows) * len(row.numbers) < HELD_ROW_BYTES:
+            held_rows[number] = row
         if number == cursor.oldest_number or self._rules.has_deadline_label:
             return
         if not cursor.round_labels:
@@ -259,6 +264,8 @@ class Join:
         fresh, earlier = np.flatnonzero(numbers >= self._first), np.flatnonzero(numbers < self._first)
         events = numbers[fresh] - self._first
         wanted = numbers[earlier].tolist()
+        held_rows = self._store.held_rows
+        self._rows.update((number, held_rows.pop(number)) for number in wanted if number in held_rows)
         self._rows.update(self._store.rows(number for number in wanted if number not in self._rows))
         rows = [self._rows[number] for number in wanted]
 

@@ -71,6 +71,7 @@ class WaitingStore:
         self._staged: Changes | None = None
         self.ids = IdIndex(self._disk, self._head.generations)
         self.held = {_number(key): _decode(value, type=float) for key, value in self._disk.scan(_HELD)}
+        self.held_rows: dict[int, Row] = {}  # some of them, kept by the join
         self._queue: list[int] | None = None
         early = [
             (key[1:].decode(), _decode(value, type=EarlyLabel)) for key, value in self._disk.scan(_EARLY)

@@ -72,7 +72,7 @@ def test_each_label_is_learned_once_whatever_the_batch_size(driver, seed, deadli
         assert run.model.learned == runs[0].model.learned
         assert run.predictions == runs[0].predictions
         assert run.outcomes == runs[0].outcomes
-        assert len(run.store) == len(run.store.held) == len(run.store.early) == 0
+        assert len(run.store) == len(run.store.held) == len(run.store.early) == len(run.store.held_rows) == 0
         assert not list(run.store.rows_from(0))
 
 
@@ -217,3 +217,10 @@ def test_store_of_another_journal_is_emptied_and_one_in_use_is_left_alone(driver
     run.store.close()
     run.store = WaitingStore(tmp_path / "0", "another")
     assert (len(run.store), run.store.position) == (0, -1)
+
+
+def test_reopened_store_keeps_its_bloom_filter(tmp_path):
+    for _ in range(2):
+        WaitingStore(tmp_path, "test").close()
+    options = max((tmp_path / "waiting").glob("OPTIONS-*")).read_text()
+    assert "filter_policy=bloomfilter" in options
