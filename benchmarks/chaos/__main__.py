@@ -21,8 +21,8 @@ SCENARIOS = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2 * len(SCENARIOS))
-    parser.add_argument("--faults", type=int, default=7, help="in each round")
+    parser.add_argument("--rounds", type=int, default=len(SCENARIOS))
+    parser.add_argument("--faults", type=int, default=13, help="in each round")
     parser.add_argument("--seed", type=int, default=0, help="of the first round; it also picks the scenario")
     parser.add_argument("--unfenced", action="store_true", help="take the fencing out, and see it fail")
     options = parser.parse_args()

@@ -37,7 +37,9 @@ def violations(events: list[Event], witness: Witness, settings: Settings, is_ord
     }
     if is_ordered:
         pairs = enumerate(_undisturbed(events, settings))
-        counts["predictions unlike the library's"] = sum(not agree(served.get(serial), each) for serial, each in pairs)
+        counts["predictions unlike the library's"] = sum(
+            not agree(served.get(serial), each) for serial, each in pairs
+        )
     return [f"{count} {what}" for what, count in counts.items() if count]
 
 
@@ -51,7 +53,7 @@ def _learned_rows(entries: list[Entry]) -> Iterator[tuple]:
 
 def _replay(entries: list[Entry], settings: Settings) -> Iterator[tuple[int, dict]]:
     """One new model takes the journal's rows in order, with no snapshot and no recovery."""
-    task = ShardState.new(settings, new_model(settings, settings.task)).task
+    task = ShardState.new(settings, new_model(settings, settings.task, settings.sharding == "key")).task
     for entry in entries:
         task.labels.add(entry.classes)
         served, rows = task.step(entry.rows), entry.rows
