@@ -33,7 +33,7 @@ class ShardState:
         return state
 
     def changes(self) -> Self | None:
-        """With a model for each key: all but the keys unchanged since the last call, or None if only all will do."""
+        """With a model for each key: all but the keys unchanged since the last call; None if all must go."""
         is_replaced, changes = self.task.is_replaced, self.task.changes()
         return None if is_replaced else replace(self, task=changes)
 
