@@ -105,6 +105,18 @@ tests:
           - exp_labels: {model: m, severity: warning}
             exp_annotations: {summary: More than 10 % of the labels of m find no event.}
 
+  - name: new keys are being turned away
+    interval: 1m
+    input_series:
+      - {series: 'streambls_rows_turned_away_total{model="m"}', values: 0x5 1+1x5}
+      - {series: 'streambls_rows_turned_away_total{model="fine"}', values: 9x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StreamblsKeyLimit
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations: {summary: m has no room for the models of new keys.}
+
   - name: worse than the best baseline, on enough labels
     interval: 1m
     input_series:

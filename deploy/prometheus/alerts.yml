@@ -62,6 +62,12 @@ groups:
         annotations:
           summary: "More than 10 % of the labels of {{ $labels.model }} find no event."
 
+      - alert: StreamblsKeyLimit
+        expr: sum by (model) (increase(streambls_rows_turned_away_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has no room for the models of new keys."
+
   - name: streambls-quality
     rules:
       - alert: StreamblsWorseThanBaseline

@@ -40,6 +40,8 @@ class RiseDetector:
     raises exactly the alarms that the original would have raised.
     """
 
+    _test: PageHinkley | None
+
     def __init__(self) -> None:
         self._open_block = np.array([0.0, 0.0, 0.0, 1.0])
         self._blocks: list[float] = []
@@ -100,7 +102,7 @@ class RiseDetector:
         self._rebuild()
 
     def _rebuild(self) -> None:
-        self._test: PageHinkley | None = None
+        self._test = None
         if self._centre is not None:
             self._test = PageHinkley(
                 min_instances=len(self._blocks) + 1,

@@ -1,5 +1,6 @@
 """A fixed place for each monitored feature, whatever columns a batch happens to have."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,7 +29,7 @@ class Slots:
     def __getstate__(self) -> list[tuple[str, bool]]:
         return [(name, is_text) for name, is_text in self._slots]
 
-    def __setstate__(self, columns: list[tuple[str, bool]]) -> None:
+    def __setstate__(self, columns: Sequence[tuple[str, bool]]) -> None:
         self._slots = {Column(*column): slot for slot, column in enumerate(columns)}
         self.names = tuple(column.name for column in self._slots)
         self.is_text = np.array([column.is_text for column in self._slots], np.bool_)

@@ -69,7 +69,8 @@ class LiveView:
 def summary(progress: Progress) -> str:
     accuracy, baseline = map(_percent, progress.overall_accuracies)
     return (
-        f"{progress.sent:,} events, {progress.predictions:,} predictions, {progress.learned:,} labels learned.\n"
+        f"{progress.sent:,} events, {progress.predictions:,} predictions, "
+        f"{progress.learned:,} labels learned.\n"
         f"Accuracy {accuracy}, against {baseline} for a naive guess. "
         f"Drifts found: {progress.drifts}. Nodes: {progress.latest.nodes}.\n"
         "Try your own data: streambls evaluate FILE --target COLUMN"

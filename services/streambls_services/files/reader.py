@@ -4,6 +4,7 @@ import glob
 import gzip
 import json
 import os
+import re
 import reprlib
 import shutil
 import tempfile
@@ -134,4 +135,4 @@ def _cause(error: Exception) -> str:
     message = str(getattr(error, "strerror", None) or error)
     if "utf-8" in message.lower() and isinstance(error, duckdb.Error):
         return "it is not UTF-8 text; save it as UTF-8"
-    return message.removeprefix("Invalid Input Error: ").partition("\n")[0]
+    return re.sub(r'^Invalid Input Error: | in file ".*"', "", message.partition("\n")[0])
