@@ -3,7 +3,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.linalg.lapack import dpotrf, dpotri
 from streambls.adaptive import rows
 from streambls.adaptive.nodes import *
-from streambls.adaptive.proposals import propose
+from streambls.adaptive.proposals import propose, draw_factors
 from streambls.adaptive.state import *
 from streambls.adaptive.tune import T, knobs
 from streambls.compiled import aligned, bind, kernel
@@ -36,7 +36,7 @@ class AdaptiveLearner:
         W, M = T["window"], T["memory"]
         self.state = State(slots, np.full(cap, -1), np.zeros((cap, C)), np.zeros(cap), new_nodes(*blank_factors(2, 0)), np.ones(1) * 3, np.zeros(C),
             new_recursion(1, C), np.zeros((C, 8)), new_recursion(T["med_w"], C, T["med_g"]), new_recursion(T["fast_w"], C, T["fast_g"]), np.zeros((2, 4, C, 64)),
-            np.zeros((W, 0)), np.zeros((W, C)), np.zeros(W), np.zeros((0, M), np.float32), np.zeros((C, M)), np.zeros(0, np.float32), head, np.array([0, 1, 0, 0]), np.zeros(5), knobs())
+            np.zeros((W, 0)), np.zeros((W, C)), np.zeros(W), np.zeros(W), np.zeros((0, M), np.float32), np.zeros(0, np.float32), head, np.array([0, 1, 0, 0, 0]), np.zeros(5), knobs())
         self._run = None
 
     def __getstate__(self):
@@ -44,10 +44,11 @@ class AdaptiveLearner:
 
     def _bind(self):
         s = self.state = aligned(self.state)
-        C, M = max(len(s.offset), 2), s.memory_targets.shape[1]
+        C, M = max(len(s.offset), 2), s.memory_inputs.shape[1]
         f = np.float32
         self._work = aligned(Work(new_inputs(s.slots), np.zeros(len(s.nodes.weights), f), np.zeros(len(s.nodes.shapes), f), np.zeros(len(s.nodes.gains), f), np.zeros((4, s.copies.shape[3])),
-            np.zeros((N_EXPERTS, C)), np.zeros((N_EXPERTS, C)), np.zeros((5, C)), new_work(s.head), np.zeros(M, f), np.zeros(M, f)))
+            np.zeros((N_EXPERTS, C)), np.zeros((N_EXPERTS, C)), np.zeros((5, C)), new_work(s.head), np.zeros(M, f), np.zeros(M, f), None, np.zeros(16, np.int32), getattr(self, 'debug', np.zeros((0, 0, 0)))))
+        self._work = self._work._replace(bits=self._work.nearness.view(np.int32))
         e = np.zeros((1, 1))
         self._run = bind(rows.run, (s, self._work), self.links, e, e, e, 0)
         return self._run
@@ -74,7 +75,7 @@ class AdaptiveLearner:
     def make_room(self, C):
         s = self.state
         self.set(head=with_room(s.head, C), tail_weights=pad(s.tail_weights, 1, C), offset=pad(s.offset, 0, C), slow=with_outputs(s.slow, C), tracker=pad(s.tracker, 0, C), medium=with_outputs(s.medium, C),
-            fast=with_outputs(s.fast, C), copies=pad(s.copies, 2, C), window_targets=pad(s.window_targets, 1, C), memory_targets=pad(s.memory_targets, 0, C))
+            fast=with_outputs(s.fast, C), copies=pad(s.copies, 2, C), window_targets=pad(s.window_targets, 1, C))
 
     def _link(self, total):
         s = self.state; inputs = self._work.inputs
@@ -127,10 +128,15 @@ class AdaptiveLearner:
         if C == 1 and n >= 8:
             lo, hi = np.quantile(Y, [max(0.01, 1.01 / (n - 1)), 1 - max(0.01, 1.01 / (n - 1))])
             if hi > lo: Y = Y.clip(lo - 10 * (hi - lo), hi + 10 * (hi - lo))
+        prior = s.prior.copy(); width = len(prior)
+        A = np.hstack([np.ones((n, 1)), z, evaluate(s.nodes, read)]); A *= prior
+        if C > 1 and T["drag"]:
+            S = A @ s.slow.weights[:C, :width].T + s.offset[:C]
+            Y = np.where((Y > 0.5) == (S > Y), Y + T["drag"] * (S - Y), Y)
+            root = root * np.where(np.square(Y - S).sum(axis=1) < 0.01, np.sqrt(T["w0"]), 1)[:, None]
         offset = Y.mean(axis=0); shift = offset - s.offset[:C]; s.offset[:C] = offset
         Y = (Y - offset) * root
-        prior = s.prior.copy(); width = len(prior)
-        A = np.hstack([np.ones((n, 1)), z, evaluate(s.nodes, read)]); A *= root; A *= prior
+        A *= root
         I = np.eye(width)
         # Grams of nested recent stretches
         edges = [n] + [e for e in (1024, 512, 256, 128, 64, 32) if e <= n * 0.7] if learned >= 128 else [n]
@@ -150,11 +156,12 @@ class AdaptiveLearner:
         if len(edges) > 1:
             holds = [e for e in edges[1:] if e <= (32 if alarmed else max(32, min(256, self.interval // 4)))]
             h = holds[0] if holds else edges[-1]
+            gap = min([e for e in edges if e >= h * (1 + T["gap"]) + s.counters[LAG] * 0.8] or [n])
             def loss(G, b):
-                return np.square(Y[n - h:] - A[n - h:] @ np.linalg.solve(G - grams[h] + I, b - moments[h])).sum(axis=1)
+                return np.square(Y[n - h:] - A[n - h:] @ np.linalg.solve(G - grams[gap] + I, b - moments[gap])).sum(axis=1)
             base = loss(G, b); best = base.mean()
             for e in edges:
-                if e <= h or (e == n and not self.has_past): continue
+                if e <= gap or (e == n and not self.has_past): continue
                 rho = min(0.5, T.get("rho", 0.1) * e / max(rows_eff, 1))
                 l = loss(rho * G + (1 - rho) * grams[e], rho * b + (1 - rho) * moments[e])
                 score = l.mean() + T["tsig"] * (l - base).std() / np.sqrt(h) + T.get("fmargin", 0.0) * base.mean() * np.log2(rows_eff / e + 1e-9)
@@ -171,10 +178,12 @@ class AdaptiveLearner:
         Y, b, bw = Y / unit, b / unit, bw / unit
         P = inverse(G + I); W = P @ b
         noise = 1.
+        floor = min(s.window_losses[at[-max(n // 2, 1):]].mean() / unit**2 / dof, 1) * T['nfrac'] + 1e-8 + T['cfloor'] * (C > 1) / n
         if n >= 8:
             for _ in range(1 if n > 256 else 2):
                 used = 1 - np.diag(P)
                 noise = (np.square(Y - A @ W).sum() / dof + 1e-8 * n) / max(n - used.sum() * n / max(rows_eff, n), n / 10)
+                noise = max(noise, floor)
                 energy = np.square(W).sum(axis=1) / dof / noise * prior**2
                 new = prior**2
                 for group in (slice(1, 1 + d), slice(1 + d, None)):
@@ -183,7 +192,7 @@ class AdaptiveLearner:
                         nu = T["nu"] / dof
                         new[group] = (energy[group] + nu * typical * T.get("shr", 1)) / (used[group] + nu)
                 new[0] = max(new[0], 10 * new[1:].max(initial=0))
-                new = np.sqrt(new.clip(1e-5, 1e6)); f = new / prior; prior = new
+                new = np.sqrt(new.clip(1e-5, T['pmax'] if C > 1 else 1e4)); f = new / prior; prior = new
                 ff = np.outer(f, f); G = G * ff; Gw = Gw * ff; b = b * f[:, None]; bw = bw * f[:, None]; A = A * f
                 P = inverse(G + I); W = P @ b
         origin = np.arange(width); nodes = s.nodes; gained = 0; added = 0
@@ -198,14 +207,26 @@ class AdaptiveLearner:
                 Pw = inverse(Gw + I) if self.has_past else P
                 E = Y - A @ (Pw @ bw)
                 noise = (np.square(E).sum() / dof + 1e-8 * n) / max(n - len(P) + np.trace(Pw), n / 10)
-                cand, F = propose(rng, nodes, read, Y.astype(np.float32), (E * root).astype(np.float32), rel, T["nfin"])
+                noise = max(noise, floor)
+                lack = max(0, min(T["seedn"], n * T.get("seedr", 1)) - len(nodes.gains))
+                blind = T.get("blind", 1) and lack and _ == 0
+                if blind:
+                    bw_, bs_ = blank_factors(2 + d, lack)
+                    bw_[:, 0], bs_[0] = draw_factors(rng, read, Y.astype(np.float32), np.ones((n, 1), np.float32), np.ones(d), lack, T.get("bkinds", [2, 2, 2, 0.01, 1]), T.get("bmin", 0.5))
+                    cand = new_nodes(bw_, bs_); cand, F = normalised(cand, evaluate(cand, read))
+                else:
+                    cand, F = propose(rng, nodes, read, Y.astype(np.float32), (E * root).astype(np.float32), rel, T["nfin"])
                 p0 = np.sqrt(np.mean(prior[1 + d:] ** 2) if len(nodes.gains) else np.mean(prior[1:] ** 2) / 2) * T["newp"]
                 p0 = max(p0, T.get("pmin", 0.1))
                 F = F * (root * p0)
                 cross = A.T @ F; D = Pw @ cross; FF = F.T @ F
                 Cm = FF - cross.T @ D + np.eye(len(FF)); mom = F.T @ E
                 picks = np.zeros(T["picks"], np.int64)
-                k = _greedy(Cm.copy(), mom.copy(), noise * (dof - 1 + T["tau"] * (1 + np.sqrt(dof)) / 2), max(0, min(T["seedn"] - len(nodes.gains), n // 2)), picks)
+                R2 = np.square(F - A @ D) if T.get("sand", 1) == 1 else np.square(F)
+                e2 = np.square(E).sum(axis=1)
+                local = np.maximum((e2 @ R2) / (R2.sum(axis=0) + 1e-20) / (e2.mean() + 1e-30), T.get("lmin", 0.5)) if T.get("sand", 1) else np.ones(len(FF))
+                k = _greedy(Cm.copy(), mom.copy(), local, noise * (dof - 1 + T["tau"] * (1 + np.sqrt(dof)) / 2), 0 if T.get("blind", 1) else min(lack, n // 2), picks)
+                if blind: k, picks = lack, np.arange(lack)
                 if not k: break
                 picks = picks[:k]; ix = np.ix_(picks, picks)
                 Ci = inverse(Cm[ix]); V = Ci @ mom[picks]; D = D[:, picks]; side = -D @ Ci
@@ -213,8 +234,9 @@ class AdaptiveLearner:
                 P, W = np.block([[P - side @ D.T, side], [side.T, Ci]]), np.vstack([W - D @ V, V])
                 Gw = np.block([[Gw, cross[:, picks]], [cross[:, picks].T, FF[ix]]]); bw = np.vstack([bw, F[:, picks].T @ Y]); A = np.hstack([A, F[:, picks]])
                 nodes = join(nodes, take(cand, picks)); prior = np.append(prior, np.full(k, p0)); origin = np.append(origin, np.full(k, -1)); added += k
+                if (V * mom[picks]).sum() / noise / dof / n < T["rmin"]: break
             gone = np.zeros(len(P), np.bool_); gone[:1 + d] = True
-            _backward(P, W, gone, len(nodes.gains) - T["max_nodes"], len(nodes.gains) - T["seedn"], noise * dof * T["tau_drop"])
+            _backward(P, W, gone, len(nodes.gains) - T["max_nodes"], (len(nodes.gains) - T["seedn"]) * (not T.get('nodrop', 0)), noise * dof * T["tau_drop"])
             gone[:1 + d] = False
             keep = np.flatnonzero(~gone)
             if T.get("sort", 1):
@@ -251,7 +273,7 @@ def _carry(P, W, origin):
     return P, W
 
 @kernel
-def _greedy(C, m, threshold, forced, picks):
+def _greedy(C, m, local, threshold, forced, picks):
     n = len(C)
     for turn in range(len(picks)):
         best, gain = -1, -1.0
@@ -259,7 +281,7 @@ def _greedy(C, m, threshold, forced, picks):
             if C[j, j] > 0.5:
                 g = 0.0
                 for c in range(m.shape[1]): g += m[j, c] ** 2
-                g /= C[j, j]
+                g /= C[j, j] * local[j]
                 if g > gain: best, gain = j, g
         if best < 0 or (gain < threshold and turn >= forced): return turn
         picks[turn] = best

@@ -60,12 +60,12 @@ def _parents(rng, nodes, new_weights, new_shapes):
     return weights, shapes, free
 
 
-def draw_factors(rng, read, targets, residuals, relevance, count):
+def draw_factors(rng, read, targets, residuals, relevance, count, kinds=None, wmin=0):
     z = read[:, FIRST_INPUT:]
     n, d = z.shape
     wrongness = np.einsum("ij,ij->i", residuals, residuals)
     anchors = z[_draw(rng, wrongness + 0.1 * wrongness.mean() + 1e-20, count)]
-    kind = _draw(rng, np.array(T.get("kinds", [5, 1.5, 1, 1, 1.5]), float), count)
+    kind = _draw(rng, np.array(kinds or T.get("kinds", [5, 1.5, 1, 1, 1.5]), float), count)
     AXIS, SPARSE, PAIR, FITTED, RADIAL = range(5)
     directions = np.zeros((count, d), np.float32)
     at = np.arange(count)
@@ -88,8 +88,8 @@ def draw_factors(rng, read, targets, residuals, relevance, count):
     sample = z[rng.integers(n, size=64)]
     directions /= np.maximum((sample @ directions.T).std(axis=0), 0.2 * np.linalg.norm(directions, axis=1) + 1e-20)[:, None]
     shapes = _draw(rng, np.array(T.get("shapes", [0.5, 2, 4, 3]), float), count)
-    widths = np.exp(rng.uniform(np.log(T.get("wlo", 0.1)), np.log(3), count))
-    widths[shapes == BUMP] = np.exp(rng.uniform(np.log(T.get("blo", 0.25)), np.log(4), (shapes == BUMP).sum()))
+    widths = np.exp(rng.uniform(np.log(wmin or T.get("wlo", 0.1)), np.log(3), count))
+    widths[shapes == BUMP] = np.exp(rng.uniform(np.log(wmin * 2 or T.get("blo", 0.25)), np.log(4), (shapes == BUMP).sum()))
     widths[shapes <= HINGE] = 2
     directions /= widths[:, None]
     weights = np.zeros((FIRST_INPUT + d, count), np.float32)

@@ -29,6 +29,7 @@ def _run(s, w, keys, values, lessons, out, start):
             continue
         weight, delay = lessons[row, WEIGHT], int(lessons[row, DELAY])
         scores, served = w.scores, out[row]
+        s.counters[LAG] = delay
         if delay > 0:
             scores, served = w.served, w.vectors[OUT]
             old = s.copies[0]
@@ -36,6 +37,10 @@ def _run(s, w, keys, values, lessons, out, start):
             emit(s.head, scores, w.head, served)
             if 3 * (s.counters[LEARNED] - s.counters[COPIED_AT]) >= 2 * delay:
                 _copy(s)
+        if len(w.debug):
+            for e in range(N_EXPERTS):
+                for c in range(n):
+                    w.debug[s.counters[LEARNED], e, c] = scores[e, c]
         learn(s.head, scores, w.head, served, label, weight, w.vectors[TARGET])
         total = learn_inputs(s.slots, keys, values[row], w.inputs, count)
         _learn(s, w, count, total, n, weight)
@@ -89,7 +94,7 @@ def _activate(s, w, count, n):
     medium[0], fast[0] = mp, fp
     dist = w.distances
     for i in range(len(dist)):
-        dist[i] = s.knobs[6]
+        dist[i] = 0
     for j in range(d):
         z, importance, past = read[FIRST_INPUT + j], s.metric[j], s.memory_inputs[j]
         for i in range(len(dist)):
@@ -101,26 +106,53 @@ def _score(s, w, slow, tracker, medium, fast, delay, n, scores):
     predict(tracker, w.a[1], n, scores[TRACKER])
     predict(medium, w.a[2], n, scores[MEDIUM])
     predict(fast, w.a[3], n, scores[FAST])
-    size, learned = len(w.distances), s.counters[LEARNED]
-    newest, skip, held = np.int32((learned - 1) % size), np.int32(min(delay, size * 3 // 4)), np.int32(min(learned, size))
-    near, total, one, ageing, mask = w.nearness, np.float32(1e-37), np.float32(1), np.float32(s.knobs[4]), np.int32(size - 1)
-    for i in range(size):
-        age = np.int32((newest - np.int32(i)) & mask)
-        q = one / min(w.distances[i] * (one + ageing * np.float32(age)), np.float32(1e4))
-        q = q * q
-        q = q * q if (age >= skip) & (age < held) else np.float32(0)
-        near[i] = q
-        total += q
     trust = _trust(s)
+    _recall(s, w, delay, n, np.float32(0), np.float32(s.knobs[6]), scores[MEMORY])
+    _recall(s, w, delay, n, np.float32(s.knobs[4]), np.float32(s.knobs[12]), scores[RECENT])
     for c in range(n):
-        value, past = 0.0, s.memory_targets[c]
-        for i in range(size):
-            value += near[i] * (past[i] - s.offset[c])
         base = scores[SLOW, c] = scores[SLOW, c] + s.offset[c] + trust * w.vectors[TAIL, c]
-        scores[MEMORY, c] = value / total + s.offset[c] + s.knobs[5] * base
+        scores[MEMORY, c] += trust * w.vectors[TAIL, c]
+        scores[RECENT, c] += trust * w.vectors[TAIL, c]
         scores[TRACKER, c] += base
         scores[MEDIUM, c] += base
         scores[FAST, c] += base
+
+@kernel
+def _recall(s, w, delay, n, ageing, floor, out):
+    size, learned = len(w.distances), s.counters[LEARNED]
+    newest, skip, held = np.int32((learned - 1) % size), np.int32(min(delay, size * 3 // 4)), np.int32(min(learned, size))
+    near, one, mask = w.nearness, np.float32(1), np.int32(size - 1)
+    for i in range(size):
+        age = np.int32((newest - np.int32(i)) & mask)
+        near[i] = (w.distances[i] + floor) * (one + ageing * np.float32(age)) if (age >= skip) & (age < held) else np.float32(1e9)
+    bits, best = w.bits, w.best
+    for i in range(size):
+        bits[i] = np.int32((bits[i] & ~mask) | np.int32(i))
+    for j in range(16):
+        best[j] = bits[j]
+    for i in range(16, size, 16):
+        for j in range(16):
+            best[j] = min(best[j], bits[i + j])
+    least = 1e9
+    for j in range(16):
+        least = min(least, near[best[j] & mask])
+    for c in range(n):
+        out[c] = 0
+    total = 0.0
+    for j in range(16):
+        i = best[j] & mask
+        q = (least / near[i]) ** s.knobs[11]
+        total += q
+        at = (learned - 1 - ((newest - i) & mask)) % len(s.window_weights)
+        for c in range(n):
+            out[c] += q * s.window_targets[at, c]
+    for c in range(n):
+        out[c] /= total
+
+@kernel
+def _err(target, score, drag, n):
+    e = target - score
+    return e * (1 - drag) if n > 1 and (e < 0 if target > 0.5 else e > 0) else e
 
 @kernel
 def _trust(s):
@@ -137,14 +169,15 @@ def _learn(s, w, count, total, known, weight):
     trust = _trust(s)
     loss = cross = square = 0.0
     for c in range(n):
-        error[c] = target[c] - scores[SLOW, c]
+        error[c] = _err(target[c], scores[SLOW, c], s.knobs[8], n)
         loss += error[c] ** 2
         cross += tail[c] * (error[c] + trust * tail[c])
         square += tail[c] ** 2
     if square > 0:
         signals[TAIL_CROSS] += (cross - signals[TAIL_CROSS]) / 512
         signals[TAIL_SQUARE] += (square - signals[TAIL_SQUARE]) / 512
-    leverage = update(s.slow, w.a[1], error, n, weight)
+    slow_weight = weight * (s.knobs[9] if n > 1 and loss < 0.01 else 1.0)
+    leverage = update(s.slow, w.a[1], error, n, slow_weight)
     signals[EFFECTIVE_ROWS] += weight
     # alarm
     loss = loss / (1 + leverage) + 1e-250
@@ -156,9 +189,9 @@ def _learn(s, w, count, total, known, weight):
 
     at, slot_at = learned % len(s.window_weights), learned % len(w.distances)
     s.window_weights[at] = weight
+    s.window_losses[at] = loss * weight
     for c in range(n):
         s.window_targets[at, c] = target[c] - trust * tail[c]
-        s.memory_targets[c, slot_at] = target[c] - s.knobs[5] * scores[SLOW, c]
     for j in range(len(s.metric)):
         s.window_raw[at, j] = np.nan
         s.memory_inputs[j, slot_at] = w.read[FIRST_INPUT + j]
@@ -191,15 +224,15 @@ def _learn(s, w, count, total, known, weight):
     boost = max(signals[EFFECTIVE_ROWS] / s.knobs[0], 1.0)
     k = s.slow.scratch[0]
     for c in range(n):
-        step = (target[c] - scores[TRACKER, c]) * (boost - 1) / (1 / weight + boost * leverage)
+        step = _err(target[c], scores[TRACKER, c], s.knobs[10], n) * (boost - 1) / (1 / weight + boost * leverage)
         weights = s.tracker[c]
         for j in range(len(k)):
             moved = s.knobs[1] * weights[j] + step * k[j]
             weights[j] = moved if abs(moved) > 1e-150 else 0.0
     for c in range(n):
-        error[c] = target[c] - scores[MEDIUM, c]
+        error[c] = _err(target[c], scores[MEDIUM, c], s.knobs[10], n)
     update(s.medium, w.a[2], error, n, weight)
     for c in range(n):
-        error[c] = target[c] - scores[FAST, c]
+        error[c] = _err(target[c], scores[FAST, c], s.knobs[10], n)
     update(s.fast, w.a[3], error, n, weight)
     s.counters[LEARNED] += 1

@@ -7,9 +7,9 @@ from streambls.readout.head import Head
 from streambls.readout.recursion import Recursion
 from streambls.storage import stored
 
-SLOW, TRACKER, MEDIUM, FAST, MEMORY = range(5)
-N_EXPERTS = 5
-LEARNED, REVIEW_AT, COPIED_AT, ALARM_FROM = range(4)
+SLOW, TRACKER, MEDIUM, FAST, MEMORY, RECENT = range(6)
+N_EXPERTS = 6
+LEARNED, REVIEW_AT, COPIED_AT, ALARM_FROM, LAG = range(5)
 USUAL_LOSS, SURPRISE, TAIL_CROSS, TAIL_SQUARE, EFFECTIVE_ROWS = range(5)
 MAX_LINKS = 64
 
@@ -30,8 +30,8 @@ class State(NamedTuple):
     window_raw: Floats
     window_targets: Floats
     window_weights: Floats
+    window_losses: Floats
     memory_inputs: Singles
-    memory_targets: Floats
     metric: Singles
     head: Head
     counters: Ints
@@ -50,3 +50,6 @@ class Work(NamedTuple):
     head: Floats
     distances: Singles
     nearness: Singles
+    bits: Singles
+    best: Singles
+    debug: Floats
