@@ -164,7 +164,7 @@ class AdaptiveLearner:
                 if e <= gap or (e == n and not self.has_past): continue
                 rho = min(0.5, T.get("rho", 0.1) * e / max(rows_eff, 1))
                 l = loss(rho * G + (1 - rho) * grams[e], rho * b + (1 - rho) * moments[e])
-                score = l.mean() + T["tsig"] * (l - base).std() / np.sqrt(h) + T.get("fmargin", 0.0) * base.mean() * np.log2(rows_eff / e + 1e-9)
+                score = l.mean() + T["tsig"] * (l - base).std() / np.sqrt(h) + T.get("fm", 0.0) * np.square(s.window_losses[at]).sum() / s.window_losses[at].sum() / h
                 if score < best: best, forgot = score, (e, rho)
             if forgot:
                 e, rho = forgot

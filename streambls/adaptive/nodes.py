@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streambls.adaptive.tune import T
 from streambls.arrays import Floats, Ints, Singles
 from streambls.compiled import kernel
 from streambls.storage import stored
@@ -69,7 +70,7 @@ def normalised(nodes: Nodes, values: Singles) -> tuple[Nodes, Singles]:
     """Centre and scale new nodes on these, their values. A rarely active node is not scaled all the way up."""
     centres = values.mean(axis=0)
     values = values - centres
-    spread = np.maximum(np.sqrt(np.einsum("ij,ij->j", values, values) / len(values)), np.abs(values).max(axis=0) / 6)
+    spread = np.maximum(np.sqrt(np.einsum("ij,ij->j", values, values) / len(values)), np.abs(values).max(axis=0) / T.get('peak', 6))
     gains = 1 / np.maximum(spread, np.float32(0.02))
     values *= gains
     return nodes._replace(centres=centres, gains=gains), values

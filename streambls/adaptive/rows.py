@@ -41,7 +41,7 @@ def _run(s, w, keys, values, lessons, out, start):
             for e in range(N_EXPERTS):
                 for c in range(n):
                     w.debug[s.counters[LEARNED], e, c] = scores[e, c]
-        learn(s.head, scores, w.head, served, label, weight, w.vectors[TARGET])
+        learn(s.head, scores, w.head, served, label, weight / (1 + min(delay, 100) * s.knobs[5]), w.vectors[TARGET])
         total = learn_inputs(s.slots, keys, values[row], w.inputs, count)
         _learn(s, w, count, total, n, weight)
         if s.counters[LEARNED] >= s.counters[REVIEW_AT] or (total > count and len(s.metric) < MAX_LINKS):

@@ -7,7 +7,7 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.readout.mixture import mix, record_loss
+from streambls.readout.mixture import new_shares, reweigh
 from streambls.readout.recursion import Recursion, new_recursion, update
 from streambls.storage import stored
 
@@ -16,33 +16,39 @@ COVERAGE = 0.9
 HALF_WIDTH = 1.6448536269514722
 
 MEAN, SD = range(2)
-_ROWS, _ERROR, _LOG_STRETCH, _CEILING = range(4)
+_ROWS, _TYPICAL, _LOG_STRETCH, _LENIENCE = range(4)
+_EXPERT_SCALE = 0.2
+_SD_PER_ABSOLUTE_ERROR = math.sqrt(math.pi / 2)
+_NO_ERROR = 1e-150
 
 
 @stored("value-head")
 class ValueHead(NamedTuple):
-    losses: Floats
+    shares: Floats
     combination: Recursion
     errors: Floats
 
 
 def new_value_head(n_experts: int) -> ValueHead:
-    return ValueHead(np.zeros(n_experts), new_recursion(n_experts, 1, 0.9999), np.zeros(4))
+    return ValueHead(new_shares(n_experts), new_recursion(n_experts, 1, 0.9999), np.zeros(4))
 
 
 @kernel
 def count_values(head: ValueHead) -> int:
-    return 1
+    return len(head.combination.weights)
 
 
 @kernel
 def emit_value(head: ValueHead, scores: Floats, work: Floats, out: Floats) -> None:
-    mix(head.losses, scores, 1, out)
-    mixed = out[MEAN]
-    for expert in range(len(head.losses)):
-        work[-2, expert] = 0.3 * (scores[expert, 0] - mixed)
-        out[MEAN] += head.combination.weights[0, expert] * work[-2, expert]
-    out[SD] = 1.25 * head.errors[_ERROR] * math.exp(head.errors[_LOG_STRETCH])
+    """The mixed score, corrected by a robust regression on each expert's departure from it."""
+    departures, mixed, correction = work[-2], 0.0, 0.0
+    for expert in range(len(head.shares)):
+        mixed += head.shares[expert] * scores[expert, 0]
+    for expert in range(len(head.shares)):
+        departures[expert] = _EXPERT_SCALE * (scores[expert, 0] - mixed)
+        correction += head.combination.weights[0, expert] * departures[expert]
+    out[MEAN] = mixed + correction
+    out[SD] = _SD_PER_ABSOLUTE_ERROR * head.errors[_TYPICAL] * math.exp(head.errors[_LOG_STRETCH])
 
 
 @kernel
@@ -56,20 +62,30 @@ def learn_value(
         return
     error = label - out[MEAN]
     missed = 1.0 if abs(error) > HALF_WIDTH * out[SD] else 0.0
-    errors[_LOG_STRETCH] += (missed - (1 - COVERAGE)) * max(0.02, 2 / (10 + errors[_ROWS]))
-    errors[_LOG_STRETCH] = min(max(errors[_LOG_STRETCH], -3.0), 3.0)
-
-    # A lone surprise is cut down to size. Surprises that keep coming raise the ceiling, and are believed.
-    errors[_CEILING] = max(0.997 * errors[_CEILING], 8 * errors[_ERROR], 1e-9 * abs(out[MEAN]))
-    if errors[_ROWS] > 8 and abs(error) > errors[_CEILING] > 0:
-        error = math.copysign(errors[_CEILING], error)
+    stretch = errors[_LOG_STRETCH] + (missed - (1 - COVERAGE)) * max(0.02, 2 / (10 + errors[_ROWS]))
+    errors[_LOG_STRETCH] = min(max(stretch, -3.0), 3.0)
+    if _is_outlier(errors, error):
+        error = math.copysign(_ceiling(errors), error)
         target[0] = out[MEAN] + error
-        errors[_CEILING] *= 3
-    errors[_ERROR] += (abs(error) + 1e-150 - errors[_ERROR]) / min(errors[_ROWS] - 1, 64)
+        errors[_LENIENCE] = min(3 * (errors[_LENIENCE] + 1), 100.0)
+    errors[_LENIENCE] = max(0.999 * errors[_LENIENCE], 1e-3)
+    errors[_TYPICAL] += (abs(error) + _NO_ERROR - errors[_TYPICAL]) / min(errors[_ROWS] - 1, 64)
 
-    features, residual = work[-2], work[-1]
-    for expert in range(len(head.losses)):
-        record_loss(head.losses, expert, weight * (target[0] - scores[expert, 0]) ** 2)
-        features[expert] /= errors[_ERROR]
-    residual[0] = error / errors[_ERROR]
-    update(head.combination, features, residual, 1, weight / max(1.0, abs(residual[0])))
+    departures, spare = work[-2], work[-1]
+    for expert in range(len(head.shares)):
+        spare[expert] = 2 * abs(target[0] - scores[expert, 0]) / errors[_TYPICAL]
+        departures[expert] = min(max(departures[expert] / errors[_TYPICAL], -100.0), 100.0)
+    reweigh(head.shares, spare, weight)
+    spare[0] = error / errors[_TYPICAL]
+    update(head.combination, departures, spare, count_values(head), weight / max(2.0, abs(spare[0])))
+
+
+@kernel
+def _is_outlier(errors: Floats, error: float) -> bool:
+    return bool(errors[_ROWS] > 8 and errors[_TYPICAL] > 1e10 * _NO_ERROR and abs(error) > _ceiling(errors))
+
+
+@kernel
+def _ceiling(errors: Floats) -> float:
+    """A lone surprise is cut down to this. Surprises that keep coming raise it, and so are believed."""
+    return 8 * (1 + errors[_LENIENCE]) * errors[_TYPICAL]  # type: ignore[no-any-return]

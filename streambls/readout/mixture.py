@@ -1,29 +1,37 @@
-"""Several read-outs' scores to one, by how well each has predicted lately."""
+"""Several read-outs' scores to one, by how well each has predicted.
+
+Exponential weights with a variable share (Herbster and Warmuth): evidence accumulates while one expert
+stays ahead, yet no share gets so small that it cannot take over within a few rows.
+"""
+
+import math
+
+import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
 
-_MEMORY = 128
+_RATE = 0.25
+_SHARED = 0.01
+# The first expert is the steadiest, and gets the benefit of the doubt.
+_FAVOUR = 8.0
+
+
+def new_shares(n_experts: int) -> Floats:
+    return np.array([_FAVOUR] + [1.0] * (n_experts - 1)) / (_FAVOUR + n_experts - 1)
 
 
 @kernel
-def mix(losses: Floats, scores: Floats, n_outputs: int, out: Floats) -> None:
-    """Weights fall with the 16th power of the recent loss, so a clear leader takes nearly all."""
-    least = losses[0]
-    for loss in losses:
-        least = min(least, loss)
-    for output in range(n_outputs):
-        out[output] = 0.0
-    total = 0.0
-    for expert in range(len(losses)):
-        share = max((least + 1e-300) / (losses[expert] + 1e-300), 1e-3) ** 16
-        total += share
-        for output in range(n_outputs):
-            out[output] += share * scores[expert, output]
-    for output in range(n_outputs):
-        out[output] /= total
-
-
-@kernel
-def record_loss(losses: Floats, expert: int, loss: float) -> None:
-    losses[expert] += (loss + 1e-250 - losses[expert]) / _MEMORY
+def reweigh(shares: Floats, losses: Floats, weight: float) -> None:
+    """Learn from one row's losses. A row that every expert gets right changes nothing."""
+    least, average, total = losses[0], 0.0, 0.0
+    for expert in range(len(shares)):
+        least = min(least, losses[expert])
+        average += shares[expert] * losses[expert]
+    shared = min(_SHARED * weight * average, 0.1)
+    for expert in range(len(shares)):
+        shares[expert] *= math.exp(-min(_RATE * weight * (losses[expert] - least), 5.0))
+        total += shares[expert]
+    for expert in range(len(shares)):
+        usual = (_FAVOUR if expert == 0 else 1.0) / (_FAVOUR + len(shares) - 1)
+        shares[expert] = (1 - shared) * shares[expert] / total + shared * usual

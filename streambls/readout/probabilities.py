@@ -1,7 +1,8 @@
 """Class scores to calibrated probabilities.
 
-The logit of a class is its own bias plus a combination, shared by all classes, of features of its scores.
-The combination is a logistic regression, fitted by the same recursion as the read-outs.
+The logit of a class is its own bias plus a combination, shared by all classes, of the mixed score, its
+logarithm, and each expert's departure from it. The combination is a logistic regression, fitted by online
+Newton steps, which are the read-outs' recursion on the gradients.
 """
 
 import math
@@ -11,50 +12,50 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.compiled import kernel
-from streambls.readout.mixture import mix, record_loss
+from streambls.readout.mixture import new_shares, reweigh
 from streambls.readout.recursion import Recursion, new_recursion, update
 from streambls.storage import stored
 
 _MIXED, _LOGARITHM, _FIRST_EXPERT = range(3)
 _BIAS, _CURVATURE = range(2)
+_KNOWN, _ROWS = range(2)
+# Each feature is scaled by how far its coefficient is expected to move from where it starts.
+_LOGARITHM_SCALE, _EXPERT_SCALE = 0.3, 0.5
+_STARTING_COEFFICIENT = 2.0
+_NEWTON_STEP = 2.5
 
 
 @stored("class-head")
 class ClassHead(NamedTuple):
-    losses: Floats
+    shares: Floats
     combination: Recursion
     classes: Floats
-    known: Ints
+    counts: Ints
 
 
 def new_class_head(n_experts: int) -> ClassHead:
     combination = new_recursion(_FIRST_EXPERT + n_experts, 1, 0.9999)
-    return ClassHead(np.zeros(n_experts), combination, np.zeros((2, 2)), np.zeros(1, np.int64))
+    return ClassHead(new_shares(n_experts), combination, np.zeros((2, 2)), np.zeros(2, np.int64))
 
 
 @kernel
 def count_classes(head: ClassHead) -> int:
-    return head.known[0]  # type: ignore[no-any-return]
+    return head.counts[_KNOWN]  # type: ignore[no-any-return]
 
 
 @kernel
 def emit_probabilities(head: ClassHead, scores: Floats, work: Floats, out: Floats) -> None:
-    n_classes, weights = head.known[0], head.combination.weights[0]
-    mixed = work[_MIXED]
-    mix(head.losses, scores, n_classes, mixed)
+    n_classes, coefficients = head.counts[_KNOWN], head.combination.weights[0]
+    _fill_features(head, scores, work)
     for c in range(n_classes):
-        work[_LOGARITHM, c] = math.log(0.5 * (mixed[c] + math.sqrt(mixed[c] * mixed[c] + 0.01)) + 1e-9)
-        out[c] = (
-            head.classes[_BIAS, c]
-            + (1 + weights[_MIXED]) * mixed[c]
-            + (1 + weights[_LOGARITHM]) * work[_LOGARITHM, c]
-        )
-    for expert in range(len(head.losses)):
+        out[c] = _STARTING_COEFFICIENT * (work[_MIXED, c] + work[_LOGARITHM, c])
+    for feature in range(_FIRST_EXPERT + len(head.shares)):
         for c in range(n_classes):
-            work[_FIRST_EXPERT + expert, c] = scores[expert, c] - mixed[c]
-            out[c] += weights[_FIRST_EXPERT + expert] * work[_FIRST_EXPERT + expert, c]
+            out[c] += coefficients[feature] * work[feature, c]
+    confidence = head.counts[_ROWS] / (head.counts[_ROWS] + 4)
     largest, total = -math.inf, 0.0
     for c in range(n_classes):
+        out[c] = confidence * out[c] + head.classes[_BIAS, c]
         largest = max(largest, out[c])
     for c in range(n_classes):
         out[c] = math.exp(max(out[c] - largest, -30.0))
@@ -64,30 +65,54 @@ def emit_probabilities(head: ClassHead, scores: Floats, work: Floats, out: Float
 
 
 @kernel
+def _fill_features(head: ClassHead, scores: Floats, work: Floats) -> None:
+    n_classes, mixed = head.counts[_KNOWN], work[_MIXED]
+    for c in range(n_classes):
+        mixed[c] = 0.0
+    for expert in range(len(head.shares)):
+        for c in range(n_classes):
+            score = work[_FIRST_EXPERT + expert, c] = min(max(scores[expert, c], -0.3), 1.3)
+            mixed[c] += head.shares[expert] * score
+    for expert in range(len(head.shares)):
+        for c in range(n_classes):
+            work[_FIRST_EXPERT + expert, c] = _EXPERT_SCALE * (work[_FIRST_EXPERT + expert, c] - mixed[c])
+    for c in range(n_classes):
+        positive = 0.5 * (mixed[c] + math.sqrt(mixed[c] * mixed[c] + 0.01))
+        work[_LOGARITHM, c] = _LOGARITHM_SCALE * math.log(positive)
+
+
+@kernel
 def learn_class(
     head: ClassHead, scores: Floats, work: Floats, out: Floats, label: float, weight: float, target: Floats
 ) -> None:
-    n_classes, truth = head.known[0], int(label)
-    head.known[0] = max(n_classes, truth + 1)
-    for c in range(head.known[0]):
+    n_classes, truth = head.counts[_KNOWN], int(label)
+    head.counts[_KNOWN] = max(n_classes, truth + 1)
+    head.counts[_ROWS] += 1
+    for c in range(head.counts[_KNOWN]):
         target[c] = 1.0 if c == truth else 0.0
     if truth >= n_classes:
         return
-    for expert in range(len(head.losses)):
-        loss = 0.0
-        for c in range(n_classes):
-            loss += (target[c] - min(max(scores[expert, c], 0.0), 1.0)) ** 2
-        record_loss(head.losses, expert, weight * loss)
-    gradient, one = work[-2], work[-1]
-    for feature in range(_FIRST_EXPERT + len(head.losses)):
+    _reweigh_experts(head, scores, target, weight, work[-1])
+
+    gradient, step = work[-2], work[-1]
+    for feature in range(_FIRST_EXPERT + len(head.shares)):
         total = 0.0
         for c in range(n_classes):
             total += (target[c] - out[c]) * work[feature, c]
         gradient[feature] = total
-    one[0] = 1.0
-    update(head.combination, gradient, one, 1, weight)
+    step[0] = _NEWTON_STEP
+    update(head.combination, gradient, step, len(head.combination.weights), weight / _NEWTON_STEP)
+    biases, curvatures = head.classes[_BIAS], head.classes[_CURVATURE]
     for c in range(n_classes):
-        curvature = head.classes[_CURVATURE, c] = 0.999 * head.classes[_CURVATURE, c] + weight * out[c] * (
-            1 - out[c]
-        )
-        head.classes[_BIAS, c] += weight * (target[c] - out[c]) / (curvature + 10 + weight)
+        curvatures[c] = 0.999 * curvatures[c] + weight * out[c] * (1 - out[c])
+        biases[c] += weight * (target[c] - out[c]) / (curvatures[c] + 30 + weight)
+
+
+@kernel
+def _reweigh_experts(head: ClassHead, scores: Floats, target: Floats, weight: float, losses: Floats) -> None:
+    for expert in range(len(head.shares)):
+        loss = 0.0
+        for c in range(head.counts[_KNOWN]):
+            loss += (target[c] - min(max(scores[expert, c], 0.0), 1.0)) ** 2
+        losses[expert] = 3 * loss
+    reweigh(head.shares, losses, weight)
