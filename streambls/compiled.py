@@ -3,8 +3,9 @@
 A model's state is a NamedTuple of arrays, which Python saves and reshapes, and which kernels change in place.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.experimental import structref
 from numba.extending import overload
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 State = TypeVar("State")
@@ -22,6 +24,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 CACHE_LINE = 64
+_blas_turn = threading.RLock()
 # NaN marks missing values, so the flags that assume it away stay off.
 _OPTIONS = {
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
@@ -33,6 +36,11 @@ _OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing, and so need not count references to its arrays."""
     return _compile(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that becomes part of its callers. Passing it a large state then costs nothing."""
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def entry(function: Function) -> Function:
@@ -76,6 +84,18 @@ def aligned(state: State) -> State:
     copy = np.ndarray(state.shape, state.dtype, memory, -memory.ctypes.data % CACHE_LINE)
     copy[...] = state
     return copy  # type: ignore[return-value]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Threads only slow small matrices down. The limit is the whole process's, so callers take turns."""
+    with _blas_turn, _blas().limit(limits=1):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _compile(function: Function, **options: bool) -> Function:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streambls.adaptive.tune import T
 from streambls.arrays import Floats, Ints, Singles
 from streambls.compiled import kernel
 from streambls.storage import stored
 
 # A factor reads a constant, the inputs' squared length (which lets it be radial), and the inputs.
 CONSTANT, SQUARED_LENGTH, FIRST_INPUT = range(3)
+# With t the factor's weighted sum: t; max(t, 0); a smooth rise from 0 to 1 over [−1, 1]; (1 − t²)² over [−1, 1].
 LINE, HINGE, STEP, BUMP = range(4)
 N_FACTORS = 3
-LIMIT = 8.0
+_LIMIT = 8.0
 
 
 @stored("product-nodes")
@@ -32,7 +32,9 @@ def new_nodes(weights: Floats | Singles, shapes: NDArray[np.integer]) -> Nodes:
     """Nodes from weights of shape (read, factors, nodes) and shapes of shape (factors, nodes)."""
     count = shapes.shape[1]
     flat = np.ascontiguousarray(weights.reshape(len(weights), shapes.size), np.float32)
-    return Nodes(flat, shapes.astype(np.int32).ravel(), np.zeros(count, np.float32), np.ones(count, np.float32))
+    return Nodes(
+        flat, shapes.astype(np.int32).ravel(), np.zeros(count, np.float32), np.ones(count, np.float32)
+    )
 
 
 def blank_factors(n_read: int, count: int) -> tuple[Singles, NDArray[np.int32]]:
@@ -40,6 +42,12 @@ def blank_factors(n_read: int, count: int) -> tuple[Singles, NDArray[np.int32]]:
     weights = np.zeros((n_read, N_FACTORS, count), np.float32)
     weights[CONSTANT] = 1
     return weights, np.full((N_FACTORS, count), LINE, np.int32)
+
+
+def single_factor_nodes(weights: Singles, shapes: NDArray[np.integer]) -> Nodes:
+    all_weights, all_shapes = blank_factors(*weights.shape)
+    all_weights[:, 0], all_shapes[0] = weights, shapes
+    return new_nodes(all_weights, all_shapes)
 
 
 def factors(nodes: Nodes) -> tuple[Singles, NDArray[np.int32]]:
@@ -55,8 +63,12 @@ def take(nodes: Nodes, chosen: Ints) -> Nodes:
 
 
 def join(first: Nodes, second: Nodes) -> Nodes:
-    joined = new_nodes(*(np.concatenate(pair, axis=-1) for pair in zip(factors(first), factors(second), strict=True)))
-    return joined._replace(centres=np.append(first.centres, second.centres), gains=np.append(first.gains, second.gains))
+    joined = new_nodes(
+        *(np.concatenate(pair, axis=-1) for pair in zip(factors(first), factors(second), strict=True))
+    )
+    return joined._replace(
+        centres=np.append(first.centres, second.centres), gains=np.append(first.gains, second.gains)
+    )
 
 
 def evaluate(nodes: Nodes, read: Singles) -> Singles:
@@ -66,12 +78,18 @@ def evaluate(nodes: Nodes, read: Singles) -> Singles:
     return out
 
 
-def normalised(nodes: Nodes, values: Singles) -> tuple[Nodes, Singles]:
-    """Centre and scale new nodes on these, their values. A rarely active node is not scaled all the way up."""
+def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
+    """New nodes, centred and scaled on these rows, and their values there.
+
+    A node that is rarely active stays small, so that the ridge holds its weight back until it has earned more.
+    """
+    values = evaluate(nodes, read)
+    if not len(values):
+        return nodes, values
     centres = values.mean(axis=0)
-    values = values - centres
-    spread = np.maximum(np.sqrt(np.einsum("ij,ij->j", values, values) / len(values)), np.abs(values).max(axis=0) / T.get('peak', 6))
-    gains = 1 / np.maximum(spread, np.float32(0.02))
+    values -= centres
+    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+    gains = 1 / np.maximum(np.maximum(spread, np.abs(values).max(axis=0) / 2), np.float32(0.02))
     values *= gains
     return nodes._replace(centres=centres, gains=gains), values
 
@@ -79,7 +97,7 @@ def normalised(nodes: Nodes, values: Singles) -> tuple[Nodes, Singles]:
 @kernel
 def activate(nodes: Nodes, read: Singles, work: Singles, out: Singles) -> None:
     weights, shapes, count = nodes.weights, nodes.shapes, len(nodes.gains)
-    zero, half, one, limit = np.float32(0), np.float32(0.5), np.float32(1), np.float32(LIMIT)
+    zero, half, one, limit = np.float32(0), np.float32(0.5), np.float32(1), np.float32(_LIMIT)
     for k in range(len(shapes)):
         work[k] = weights[CONSTANT, k] + weights[SQUARED_LENGTH, k] * read[SQUARED_LENGTH]
     for j in range(FIRST_INPUT, len(weights)):

@@ -1,109 +1,95 @@
-"""Candidate nodes, drawn where the model is wrong."""
+"""Candidate nodes that are likely to explain the residual.
+
+A candidate is a parent, which is a present node with a factor taken out, times a new factor. Three matrix
+products rank every such pair at once, and only the best pairs go on to the exact test.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streambls.adaptive.nodes import *
-from streambls.adaptive.tune import T
+from streambls.adaptive.factors import SHARP, Guide, draw_factors
+from streambls.adaptive.nodes import (
+    CONSTANT,
+    FIRST_INPUT,
+    LINE,
+    N_FACTORS,
+    SQUARED_LENGTH,
+    Nodes,
+    blank_factors,
+    evaluate,
+    factors,
+    new_nodes,
+)
 from streambls.arrays import Floats, Ints, Singles
 
+_N_FACTORS_DRAWN = 96
+_N_PARENTS = 64
+_N_CANDIDATES = 64
 
-def propose(rng, nodes, read, targets, residuals, relevance, count):
-    """The `count` most promising products of a parent, which is part of a present node, and a new factor."""
-    new_weights, new_shapes = draw_factors(rng, read, targets, residuals, relevance, max(T["nb"], count))
+
+def propose(
+    rng: np.random.Generator,
+    nodes: Nodes,
+    read: Singles,
+    targets: Floats,
+    residuals: Floats,
+    relevance: Floats,
+) -> Nodes:
+    z = read[:, FIRST_INPUT:]
+    wrongness = np.einsum("ij,ij->i", residuals, residuals)
+    wrongness /= wrongness.mean() + 1e-300
+    guide = Guide(wrongness + 0.1, relevance, _slopes(z, targets, wrongness))
+    new_weights, new_shapes = draw_factors(rng, z, guide, SHARP, _N_FACTORS_DRAWN)
     weights, shapes, free = _parents(rng, nodes, new_weights, new_shapes)
-    parents = evaluate(new_nodes(weights, shapes), read)
-    children = evaluate(new_nodes(new_weights[:, None], new_shapes[None]), read)
-
-    # Each parent is matched against the residual of one output.
-    squares = np.square(parents)
-    output = _draw_columns(rng, squares.T @ np.square(residuals))
-    children -= children.mean(axis=0) * np.float32(0)
-    score = np.square((parents * residuals[:, output]).T @ children)
-    mean = parents.T @ children
-    score /= np.maximum(squares.T @ np.square(children) - np.square(mean) / np.maximum(squares.sum(axis=0), 1e-6)[:, None], 0) + 1
-    alone = np.argsort(-score[0])[: count // 3]
-    best = score[1:].argmax(axis=1)
-    order = np.argsort(-score[1:].max(axis=1))[: count - len(alone)]
-    parent = np.concatenate([np.zeros(len(alone), int), order + 1])
-    child = np.concatenate([alone, best[order]])
-    weights, shapes = weights[..., parent], shapes[:, parent]
-    at = np.arange(len(parent))
-    weights[:, free[parent], at], shapes[free[parent], at] = new_weights[:, child], new_shapes[child]
-    candidates = new_nodes(weights, shapes)
-    return normalised(candidates, evaluate(candidates, read))
+    promise = _promise(
+        rng,
+        evaluate(new_nodes(weights, shapes), read),
+        evaluate(new_nodes(new_weights[:, None], new_shapes[None]), read),
+        (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32),
+    )
+    # The first parent is the constant. A third of the candidates are its children, and each other parent has one.
+    alone = np.argsort(-promise[0])[: _N_CANDIDATES // 3]
+    others = 1 + np.argsort(-promise[1:].max(axis=1))[: _N_CANDIDATES - len(alone)]
+    parent, child = np.append(np.zeros_like(alone), others), np.append(alone, promise[others].argmax(axis=1))
+    weights, shapes, each = weights[..., parent], shapes[:, parent], np.arange(len(parent))
+    weights[:, free[parent], each], shapes[free[parent], each] = new_weights[:, child], new_shapes[child]
+    return new_nodes(weights, shapes)
 
 
-def _draw_columns(rng, odds):
-    cumulative = np.cumsum(odds, axis=1)
-    return (cumulative < rng.random((len(odds), 1)) * cumulative[:, -1:]).sum(axis=1)
+def _slopes(z: Singles, targets: Floats, wrongness: Floats) -> Floats:
+    """Linear fits to the rows that the model finds hard, which lie along the class boundaries."""
+    odds = np.minimum(wrongness, 4.0) + 0.05
+    centred = z - odds @ z / odds.sum()
+    weighted = centred.T * odds
+    ridge = (1 + 1e-3 * len(z)) * np.eye(z.shape[1])
+    return np.linalg.solve(weighted @ centred + ridge, weighted @ targets).T
 
 
-def _draw(rng, odds, size):
-    cumulative = np.cumsum(odds, dtype=float)
-    return np.minimum(np.searchsorted(cumulative, rng.random(size) * cumulative[-1]), len(odds) - 1)
-
-
-def _parents(rng, nodes, new_weights, new_shapes):
-    count = T["npar"]
-    weights, shapes = blank_factors(len(new_weights), count)
-    free = np.full(count, N_FACTORS - 1)
-    fresh = rng.integers(len(new_shapes), size=count - 1)
-    weights[:, 0, 1:], shapes[0, 1:] = new_weights[:, fresh], new_shapes[fresh]
-    old = rng.permutation(len(nodes.gains))[: count * 3 // 4]
-    at = np.arange(1, 1 + len(old))
-    old_weights, old_shapes = factors(nodes)
-    weights[..., at], shapes[:, at] = old_weights[..., old], old_shapes[:, old]
-    blank = ~weights[SQUARED_LENGTH:, :, at].any(axis=0)
-    free[at] = (rng.random(blank.shape) + 0.4 * blank).argmax(axis=0)
-    weights[:, free[at], at], shapes[free[at], at] = 0, LINE
-    weights[CONSTANT, free[at], at] = 1
+def _parents(
+    rng: np.random.Generator, nodes: Nodes, new_weights: Singles, new_shapes: NDArray[np.int32]
+) -> tuple[Singles, NDArray[np.int32], Ints]:
+    """The constant, parts of present nodes, and new factors; and which factor of each is free."""
+    weights, shapes = blank_factors(len(new_weights), _N_PARENTS)
+    weights[:, 0, 1:], shapes[0, 1:] = new_weights[:, 1:_N_PARENTS], new_shapes[1:_N_PARENTS]
+    present = rng.permutation(len(nodes.gains))[: _N_PARENTS * 3 // 4]
+    taken = np.arange(1, 1 + len(present))
+    weights[..., taken], shapes[:, taken] = (part[..., present] for part in factors(nodes))
+    is_blank = ~weights[SQUARED_LENGTH:, :, taken].any(axis=0)
+    free = np.full(_N_PARENTS, N_FACTORS - 1)
+    free[taken] = (rng.random(is_blank.shape) + 0.4 * is_blank).argmax(axis=0)
+    weights[:, free[taken], taken], shapes[free[taken], taken] = 0, LINE
+    weights[CONSTANT, free[taken], taken] = 1
     return weights, shapes, free
 
 
-def draw_factors(rng, read, targets, residuals, relevance, count, kinds=None, wmin=0):
-    z = read[:, FIRST_INPUT:]
-    n, d = z.shape
-    wrongness = np.einsum("ij,ij->i", residuals, residuals)
-    anchors = z[_draw(rng, wrongness + 0.1 * wrongness.mean() + 1e-20, count)]
-    kind = _draw(rng, np.array(kinds or T.get("kinds", [5, 1.5, 1, 1, 1.5]), float), count)
-    AXIS, SPARSE, PAIR, FITTED, RADIAL = range(5)
-    directions = np.zeros((count, d), np.float32)
-    at = np.arange(count)
-    columns = _draw(rng, relevance, (3, count))
-    for k in (2, 1):
-        directions[at, columns[k]] = rng.normal(size=count) * (kind == SPARSE) * (rng.random(count) < 1 / k)
-    directions[at, columns[0]] = rng.choice([-1.0, 1.0], count)
-    pair = kind == PAIR
-    directions[pair] = (anchors[pair] - z[rng.integers(n, size=pair.sum())]) * np.sqrt(relevance)
-    fitted = np.flatnonzero(kind == FITTED)
-    if len(fitted):
-        w = (wrongness / (wrongness.mean() + 1e-20)).clip(0, 4)[:, None]
-        x = z - (w * z).mean(axis=0) / (w.mean() + 1e-20)
-        slopes = []
-        for ww in (w, np.float32(1)):
-            xw = x * ww
-            slopes.append(np.linalg.solve(xw.T @ x + np.eye(d) * (1 + 1e-3 * n), xw.T @ (targets - targets.mean(axis=0))).T)
-        slopes = np.concatenate(slopes)
-        directions[fitted] = slopes[rng.integers(len(slopes), size=len(fitted))] * rng.choice([-1.0, 1.0], (len(fitted), 1))
-    sample = z[rng.integers(n, size=64)]
-    directions /= np.maximum((sample @ directions.T).std(axis=0), 0.2 * np.linalg.norm(directions, axis=1) + 1e-20)[:, None]
-    shapes = _draw(rng, np.array(T.get("shapes", [0.5, 2, 4, 3]), float), count)
-    widths = np.exp(rng.uniform(np.log(wmin or T.get("wlo", 0.1)), np.log(3), count))
-    widths[shapes == BUMP] = np.exp(rng.uniform(np.log(wmin * 2 or T.get("blo", 0.25)), np.log(4), (shapes == BUMP).sum()))
-    widths[shapes <= HINGE] = 2
-    directions /= widths[:, None]
-    weights = np.zeros((FIRST_INPUT + d, count), np.float32)
-    weights[FIRST_INPUT:] = directions.T
-    weights[CONSTANT] = -np.einsum("ij,ij->i", directions, anchors) + rng.normal(size=count) * 0.2
+def _promise(rng: np.random.Generator, parents: Singles, children: Singles, residuals: Singles) -> Singles:
+    """For each pair, the squared error that it would explain next to its parent alone.
 
-    radial = np.flatnonzero(kind == RADIAL)
-    centres = anchors[radial]
-    lengths = np.einsum("ij,ij->i", centres, centres)
-    distances = np.sort(lengths[:, None] - 2 * centres @ sample.T + np.einsum("ij,ij->i", sample, sample), axis=1)
-    reach = np.maximum(distances[np.arange(len(radial)), (64 ** rng.random(len(radial))).astype(int)], 0.01)
-    # 1 at the centre and 0 from the reach on.
-    shapes[radial] = STEP
-    weights[CONSTANT, radial] = 1 - 2 * lengths / reach
-    weights[SQUARED_LENGTH, radial] = -2 / reach
-    weights[FIRST_INPUT:, radial] = (4 * centres / reach[:, None]).T
-    return weights, shapes
+    Each parent is tried on one output, drawn by how wrong that output is where the parent is active.
+    """
+    squares = np.square(parents)
+    odds = (squares.T @ np.square(residuals)).cumsum(axis=1)
+    outputs = (odds[:, :-1] < rng.random((len(odds), 1)) * odds[:, -1:]).sum(axis=1)
+    explained = np.square((parents * residuals.take(outputs, axis=1)).T @ children)
+    overlap = np.square(squares.T @ children) / (np.ones(len(squares), np.float32) @ squares + 1e-6)[:, None]
+    return explained / (np.maximum(squares.T @ np.square(children) - overlap, 0) + 1)  # type: ignore[no-any-return]

@@ -1,238 +1,287 @@
+"""What the default learner does with each row: activate the nodes, score, mix, and learn."""
+
 import math
+from typing import Any
+
 import numpy as np
-from streambls.adaptive.nodes import CONSTANT, FIRST_INPUT, SQUARED_LENGTH, activate
-from streambls.adaptive.state import *
-from streambls.compiled import entry, kernel
+
+from streambls.adaptive.nodes import FIRST_INPUT, SQUARED_LENGTH, activate
+from streambls.adaptive.state import (
+    ALARM_FROM,
+    AS_SERVED,
+    COPIED_AT,
+    ERRORS,
+    FAST,
+    FAST_WIDTH,
+    HELD,
+    LAST_DELAY,
+    LATEST,
+    LEARNED,
+    MAX_LINKS,
+    MEAN_WEIGHT,
+    MEDIUM,
+    MEDIUM_WIDTH,
+    N_EXPERTS,
+    N_INPUTS,
+    N_NEW_INPUTS,
+    N_REMEMBERED,
+    NEAREST,
+    PREDICTION,
+    REVIEW_AT,
+    SLOW,
+    SURPRISE,
+    TARGET,
+    TRACKER,
+    UNLINKED_SUM,
+    USUAL_LOSS,
+    State,
+    Work,
+)
+from streambls.adaptive.tail import UNLINKED, learn_tail, trust
+from streambls.adaptive.window import SEARCHED_ROWS, WINDOW_ROWS, measure_distances, recall
+from streambls.arrays import Floats, Ints
+from streambls.compiled import entry, inlined
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT
 from streambls.inputs.slots import has_room, learn_inputs, read_inputs
-from streambls.readout.head import count_outputs, emit, learn
-from streambls.readout.recursion import predict, update
+from streambls.readout.head import count_outputs, emit, learn, residual
+from streambls.readout.recursion import FLUSH, predict, update
 
-TAIL, TARGET, ERROR, OUT, BASE = range(5)
+ALARM_LEVEL = 30.0
+_MEDIUM_PRIOR, _FAST_PRIOR = 5.0, 10.0
+_TRACKER_ROWS, _TRACKER_DECAY = 300.0, 0.998
+
 
 @entry
-def run(handle, keys, values, lessons, out, start):
-    return _run(handle.state[0], handle.state[1], keys, values, lessons, out, start)
+def run_rows(handle: Any, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int) -> int:
+    """Run from row `start`. Returns the number of rows, or ~row if Python must act before that row."""
+    return _run_rows(handle.state[0], handle.state[1], keys, values, lessons, out, start)
 
-@kernel
-def _run(s, w, keys, values, lessons, out, start):
+
+@inlined
+def _run_rows(
+    s: State, work: Work, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int
+) -> int:
     for row in range(start, len(lessons)):
-        label = lessons[row, LABEL]
-        if label == label and not has_room(s.slots, values[row]):
-            return row, -1
-        n = count_outputs(s.head)
-        count = read_inputs(s.slots, keys, values[row], w.inputs)
-        _activate(s, w, count, n)
-        _score(s, w, s.slow.weights, s.tracker, s.medium.weights, s.fast.weights, np.int64(0), n, w.scores)
-        emit(s.head, w.scores, w.head, out[row])
-        if label != label:
-            continue
-        weight, delay = lessons[row, WEIGHT], int(lessons[row, DELAY])
-        scores, served = w.scores, out[row]
-        s.counters[LAG] = delay
-        if delay > 0:
-            scores, served = w.served, w.vectors[OUT]
-            old = s.copies[0]
-            _score(s, w, old[SLOW], old[TRACKER], old[MEDIUM], old[FAST], delay, n, scores)
-            emit(s.head, scores, w.head, served)
-            if 3 * (s.counters[LEARNED] - s.counters[COPIED_AT]) >= 2 * delay:
-                _copy(s)
-        if len(w.debug):
-            for e in range(N_EXPERTS):
-                for c in range(n):
-                    w.debug[s.counters[LEARNED], e, c] = scores[e, c]
-        learn(s.head, scores, w.head, served, label, weight / (1 + min(delay, 100) * s.knobs[5]), w.vectors[TARGET])
-        total = learn_inputs(s.slots, keys, values[row], w.inputs, count)
-        _learn(s, w, count, total, n, weight)
-        if s.counters[LEARNED] >= s.counters[REVIEW_AT] or (total > count and len(s.metric) < MAX_LINKS):
-            return row + 1, total
-    return len(lessons), -1
+        is_labelled = not math.isnan(lessons[row, LABEL])
+        if is_labelled and not has_room(s.slots, values[row]):
+            return ~row
+        # `learn_one` usually follows `predict_one` on the same row.
+        if not _is_last_row(work, keys, values[row]):
+            _predict_row(s, work, keys, values[row])
+        for j in range(min(out.shape[1], max(count_outputs(s.head), 2))):
+            out[row, j] = work.vectors[PREDICTION, j]
+        if is_labelled:
+            _learn_row(s, work, keys, values[row], lessons[row])
+            may_link = work.counts[N_NEW_INPUTS] > 0 and len(s.links) < MAX_LINKS
+            if may_link or s.clock[LEARNED] >= s.clock[REVIEW_AT]:
+                return ~(row + 1)
+        elif len(lessons) == 1:
+            _remember_row(work, keys, values[row])
+    return len(lessons)
 
-@kernel
-def _copy(s):
-    s.counters[COPIED_AT] = s.counters[LEARNED]
-    for e, weights in enumerate((s.slow.weights, s.tracker, s.medium.weights, s.fast.weights)):
-        for c in range(len(weights)):
-            for j in range(weights.shape[1]):
-                s.copies[0, e, c, j] = s.copies[1, e, c, j]
-                s.copies[1, e, c, j] = weights[c, j]
 
-@kernel
-def _activate(s, w, count, n):
-    read, tail, d = w.read, w.vectors[TAIL], len(s.metric)
-    unit, slow, medium, fast = w.a[0], w.a[1], w.a[2], w.a[3]
-    for j in range(d):
-        read[FIRST_INPUT + j] = 0
-        unit[1 + j] = 0
-    for c in range(n):
-        tail[c] = 0
-    length = 0.0
-    for i in range(count):
-        slot, z = w.inputs.slots[i], w.inputs.standard[i]
-        link = s.link_of[slot]
-        if link >= 0:
-            read[FIRST_INPUT + link] = z
-            unit[1 + link] = z
-            length += z * z
+@inlined
+def _predict_row(s: State, work: Work, keys: Ints, values: Floats) -> None:
+    work.counts[N_REMEMBERED], work.counts[N_NEW_INPUTS] = -1, 0
+    work.counts[N_INPUTS] = read_inputs(s.slots, keys, values, work.inputs)
+    _activate(s, work)
+    measure_distances(s.window, work.read, work.search.distances)
+    _score(s, work, (s.slow.weights, s.tracker, s.medium.weights, s.fast.weights), np.int64(0), work.scores)
+    emit(s.head, work.scores, work.head, work.vectors[PREDICTION])
+
+
+@inlined
+def _activate(s: State, work: Work) -> None:
+    inputs, read, unlinked_sum = work.inputs, work.read, work.vectors[UNLINKED_SUM]
+    plain, n_links, n_outputs = work.activations[TRACKER], len(s.links), count_outputs(s.head)
+    for link in range(n_links):
+        plain[1 + link] = 0.0
+    for output in range(min(n_outputs + 1, len(unlinked_sum))):
+        unlinked_sum[output] = 0.0
+    for i in range(work.counts[N_INPUTS]):
+        slot, z = inputs.slots[i], inputs.standard[i]
+        if s.tail.link_of[slot] != UNLINKED:
+            plain[1 + s.tail.link_of[slot]] = z
         else:
-            for c in range(n):
-                tail[c] += z * s.tail_weights[slot, c]
-    read[SQUARED_LENGTH] = length
-    activate(s.nodes, read, w.factors, w.nodes)
-    unit[0] = 1
-    rest = unit[1 + d:]
-    for k in range(len(w.nodes)):
-        rest[k] = w.nodes[k]
+            for output in range(n_outputs):
+                unlinked_sum[output] += z * s.tail.weights[slot, output]
+    squared_length = 0.0
+    for link in range(n_links):
+        read[FIRST_INPUT + link] = plain[1 + link]
+        squared_length += plain[1 + link] ** 2
+    read[SQUARED_LENGTH] = squared_length
+    activate(s.nodes, read, work.factors, work.nodes)
+
+    plain[0], after_links = 1.0, plain[1 + n_links :]
+    for node in range(len(work.nodes)):
+        after_links[node] = work.nodes[node]
     for j in range(len(s.prior)):
-        slow[j] = unit[j] * s.prior[j]
-    mp, fp = math.sqrt(s.knobs[2]), math.sqrt(s.knobs[3])
-    m, f = len(s.medium.pending), len(s.fast.pending)
-    for j in range(m):
-        medium[j] = unit[j] * (mp / math.sqrt(m / 2))
-    for j in range(f):
-        fast[j] = unit[j] * (fp / math.sqrt(f / 2))
-    medium[0], fast[0] = mp, fp
-    dist = w.distances
-    for i in range(len(dist)):
-        dist[i] = 0
-    for j in range(d):
-        z, importance, past = read[FIRST_INPUT + j], s.metric[j], s.memory_inputs[j]
-        for i in range(len(dist)):
-            dist[i] += importance * (past[i] - z) * (past[i] - z)
+        work.activations[SLOW, j] = plain[j] * s.prior[j]
+    _spread_prior(plain, MEDIUM_WIDTH, _MEDIUM_PRIOR, work.activations[MEDIUM])
+    _spread_prior(plain, FAST_WIDTH, _FAST_PRIOR, work.activations[FAST])
 
-@kernel
-def _score(s, w, slow, tracker, medium, fast, delay, n, scores):
-    predict(slow, w.a[1], n, scores[SLOW])
-    predict(tracker, w.a[1], n, scores[TRACKER])
-    predict(medium, w.a[2], n, scores[MEDIUM])
-    predict(fast, w.a[3], n, scores[FAST])
-    trust = _trust(s)
-    _recall(s, w, delay, n, np.float32(0), np.float32(s.knobs[6]), scores[MEMORY])
-    _recall(s, w, delay, n, np.float32(s.knobs[4]), np.float32(s.knobs[12]), scores[RECENT])
-    for c in range(n):
-        base = scores[SLOW, c] = scores[SLOW, c] + s.offset[c] + trust * w.vectors[TAIL, c]
-        scores[MEMORY, c] += trust * w.vectors[TAIL, c]
-        scores[RECENT, c] += trust * w.vectors[TAIL, c]
-        scores[TRACKER, c] += base
-        scores[MEDIUM, c] += base
-        scores[FAST, c] += base
 
-@kernel
-def _recall(s, w, delay, n, ageing, floor, out):
-    size, learned = len(w.distances), s.counters[LEARNED]
-    newest, skip, held = np.int32((learned - 1) % size), np.int32(min(delay, size * 3 // 4)), np.int32(min(learned, size))
-    near, one, mask = w.nearness, np.float32(1), np.int32(size - 1)
-    for i in range(size):
-        age = np.int32((newest - np.int32(i)) & mask)
-        near[i] = (w.distances[i] + floor) * (one + ageing * np.float32(age)) if (age >= skip) & (age < held) else np.float32(1e9)
-    bits, best = w.bits, w.best
-    for i in range(size):
-        bits[i] = np.int32((bits[i] & ~mask) | np.int32(i))
-    for j in range(16):
-        best[j] = bits[j]
-    for i in range(16, size, 16):
-        for j in range(16):
-            best[j] = min(best[j], bits[i + j])
-    least = 1e9
-    for j in range(16):
-        least = min(least, near[best[j] & mask])
-    for c in range(n):
-        out[c] = 0
-    total = 0.0
-    for j in range(16):
-        i = best[j] & mask
-        q = (least / near[i]) ** s.knobs[11]
-        total += q
-        at = (learned - 1 - ((newest - i) & mask)) % len(s.window_weights)
-        for c in range(n):
-            out[c] += q * s.window_targets[at, c]
-    for c in range(n):
-        out[c] /= total
+@inlined
+def _spread_prior(plain: Floats, width: int, variance: float, out: Floats) -> None:
+    """The constant gets the prior variance, and the other activations share twice as much."""
+    for j in range(width):
+        out[j] = plain[j] * math.sqrt(2 * variance / width)
+    out[0] = math.sqrt(variance)
 
-@kernel
-def _err(target, score, drag, n):
-    e = target - score
-    return e * (1 - drag) if n > 1 and (e < 0 if target > 0.5 else e > 0) else e
 
-@kernel
-def _trust(s):
-    return min(max((s.signals[TAIL_CROSS] + 1e-300) / (s.signals[TAIL_SQUARE] + 1e-300), 0.0), 1.0)
+@inlined
+def _score(s: State, work: Work, weights: tuple[Floats, ...], delay: int, scores: Floats) -> None:
+    n_outputs, n_learned, a = count_outputs(s.head), s.clock[LEARNED], work.activations
+    predict(weights[SLOW], a[SLOW], n_outputs, scores[SLOW])
+    predict(weights[TRACKER], a[SLOW], n_outputs, scores[TRACKER])
+    predict(weights[MEDIUM], a[MEDIUM], n_outputs, scores[MEDIUM])
+    predict(weights[FAST], a[FAST], n_outputs, scores[FAST])
+    recall(s.window.targets, work.search, n_learned, delay, 0.0, n_outputs, scores[NEAREST])
+    recall(s.window.targets, work.search, n_learned, delay, 0.1, n_outputs, scores[LATEST])
+    trusted = trust(s.tail)
+    for output in range(n_outputs):
+        from_tail = trusted * work.vectors[UNLINKED_SUM, output]
+        scores[SLOW, output] += s.offset[output] + from_tail
+        for expert in range(TRACKER, N_EXPERTS):
+            scores[expert, output] += scores[SLOW, output] if expert < NEAREST else from_tail
 
-@kernel
-def _learn(s, w, count, total, known, weight):
-    n, target, error, tail, scores = count_outputs(s.head), w.vectors[TARGET], w.vectors[ERROR], w.vectors[TAIL], w.scores
-    learned, signals = s.counters[LEARNED], s.signals
-    for c in range(known, n):
-        tail[c] = 0
-        for e in range(N_EXPERTS):
-            scores[e, c] = 0
-    trust = _trust(s)
-    loss = cross = square = 0.0
-    for c in range(n):
-        error[c] = _err(target[c], scores[SLOW, c], s.knobs[8], n)
-        loss += error[c] ** 2
-        cross += tail[c] * (error[c] + trust * tail[c])
-        square += tail[c] ** 2
-    if square > 0:
-        signals[TAIL_CROSS] += (cross - signals[TAIL_CROSS]) / 512
-        signals[TAIL_SQUARE] += (square - signals[TAIL_SQUARE]) / 512
-    slow_weight = weight * (s.knobs[9] if n > 1 and loss < 0.01 else 1.0)
-    leverage = update(s.slow, w.a[1], error, n, slow_weight)
-    signals[EFFECTIVE_ROWS] += weight
-    # alarm
-    loss = loss / (1 + leverage) + 1e-250
-    ratio = min(loss / (signals[USUAL_LOSS] + 1e-250), 8.0)
-    signals[USUAL_LOSS] += (loss - signals[USUAL_LOSS]) / min(learned + 1, 512)
-    signals[SURPRISE] = max(signals[SURPRISE] + ratio - 1.6, 0.0)
-    if signals[SURPRISE] > s.knobs[7]:
-        s.counters[REVIEW_AT] = min(s.counters[REVIEW_AT], max(s.counters[ALARM_FROM], learned + 32))
 
-    at, slot_at = learned % len(s.window_weights), learned % len(w.distances)
-    s.window_weights[at] = weight
-    s.window_losses[at] = loss * weight
-    for c in range(n):
-        s.window_targets[at, c] = target[c] - trust * tail[c]
-    for j in range(len(s.metric)):
-        s.window_raw[at, j] = np.nan
-        s.memory_inputs[j, slot_at] = w.read[FIRST_INPUT + j]
-    spread, unlinked = 1 / weight + leverage, 0
-    for i in range(total):
-        slot = w.inputs.slots[i]
-        if i >= count:
-            s.tail_precision[slot] = 0
-            for c in range(n):
-                s.tail_weights[slot, c] = 0
-        if s.link_of[slot] >= 0:
-            s.window_raw[at, s.link_of[slot]] = w.inputs.raw[i]
-        else:
-            unlinked += 1
-    if unlinked:
-        prior = 4.0 + unlinked / 4
-        for i in range(total):
-            slot = w.inputs.slots[i]
-            if s.link_of[slot] < 0:
-                spread += w.inputs.standard[i] ** 2 / (prior + s.tail_precision[slot])
-        for c in range(n):
-            error[c] = (error[c] - (1 - trust) * tail[c]) / spread
-        for i in range(total):
-            slot, z = w.inputs.slots[i], w.inputs.standard[i]
-            if s.link_of[slot] < 0:
-                gain = z / (prior + s.tail_precision[slot])
-                s.tail_precision[slot] = min(s.tail_precision[slot] + z * z / spread, 4096.0)
-                for c in range(n):
-                    s.tail_weights[slot, c] += gain * error[c]
-    boost = max(signals[EFFECTIVE_ROWS] / s.knobs[0], 1.0)
-    k = s.slow.scratch[0]
-    for c in range(n):
-        step = _err(target[c], scores[TRACKER, c], s.knobs[10], n) * (boost - 1) / (1 / weight + boost * leverage)
-        weights = s.tracker[c]
-        for j in range(len(k)):
-            moved = s.knobs[1] * weights[j] + step * k[j]
-            weights[j] = moved if abs(moved) > 1e-150 else 0.0
-    for c in range(n):
-        error[c] = _err(target[c], scores[MEDIUM, c], s.knobs[10], n)
-    update(s.medium, w.a[2], error, n, weight)
-    for c in range(n):
-        error[c] = _err(target[c], scores[FAST, c], s.knobs[10], n)
-    update(s.fast, w.a[3], error, n, weight)
-    s.counters[LEARNED] += 1
+@inlined
+def _learn_row(s: State, work: Work, keys: Ints, values: Floats, lesson: Floats) -> None:
+    # Weights count relative to their mean, which keeps the priors meaningful whatever their unit.
+    s.signals[MEAN_WEIGHT] += (lesson[WEIGHT] - s.signals[MEAN_WEIGHT]) / min(s.clock[LEARNED] + 1, 1024)
+    weight = max(lesson[WEIGHT] / s.signals[MEAN_WEIGHT], 1e-12)
+    n_outputs_before = count_outputs(s.head)
+    _teach_head(s, work, lesson[LABEL], weight, int(lesson[DELAY]))
+    for output in range(n_outputs_before, count_outputs(s.head)):
+        for expert in range(N_EXPERTS):
+            work.scores[expert, output] = 0.0
+
+    n_known = work.counts[N_INPUTS]
+    n_inputs = work.counts[N_INPUTS] = learn_inputs(s.slots, keys, values, work.inputs, n_known)
+    for slot in work.inputs.slots[n_known:n_inputs]:
+        s.tail.precisions[slot] = 0.0
+        for output in range(s.tail.weights.shape[1]):
+            s.tail.weights[slot, output] = 0.0
+    _keep_in_window(s, work, weight)
+    _teach_readouts(s, work, weight)
+    s.clock[LEARNED] += 1
+    work.counts[N_REMEMBERED] = -1
+    work.counts[N_NEW_INPUTS] = n_inputs - n_known
+
+
+@inlined
+def _teach_head(s: State, work: Work, label: float, weight: float, delay: int) -> None:
+    """The head learns how the experts do on rows as served, which for a late label is with older weights."""
+    scores, prediction = work.scores, work.vectors[PREDICTION]
+    s.clock[LAST_DELAY] = delay
+    if delay > 0:
+        scores, prediction, old = work.served_scores, work.vectors[AS_SERVED], s.copies[0]
+        _score(s, work, (old[SLOW], old[TRACKER], old[MEDIUM], old[FAST]), delay, scores)
+        emit(s.head, scores, work.head, prediction)
+        # The older copy is then between one and two periods old: `delay` rows on average.
+        if 3 * (s.clock[LEARNED] - s.clock[COPIED_AT]) >= 2 * delay:
+            s.clock[COPIED_AT] = s.clock[LEARNED]
+            _copy_weights((s.slow.weights, s.tracker, s.medium.weights, s.fast.weights), s.copies)
+    # What it would learn from the last few labels is stale when served, so late labels move it less.
+    learn(
+        s.head, scores, work.head, prediction, label, weight / (1 + min(delay, 100) / 5), work.vectors[TARGET]
+    )
+
+
+@inlined
+def _copy_weights(readouts: tuple[Floats, ...], copies: Floats) -> None:
+    for readout in range(len(readouts)):
+        for output in range(len(readouts[readout])):
+            now, newer, older = (
+                readouts[readout][output],
+                copies[1, readout, output],
+                copies[0, readout, output],
+            )
+            for j in range(len(now)):
+                older[j], newer[j] = newer[j], now[j]
+
+
+@inlined
+def _keep_in_window(s: State, work: Work, weight: float) -> None:
+    window, inputs, trusted = s.window, work.inputs, trust(s.tail)
+    row, searched_row = s.clock[LEARNED] % WINDOW_ROWS, s.clock[LEARNED] % SEARCHED_ROWS
+    window.weights[row] = weight
+    for output in range(count_outputs(s.head)):
+        window.targets[row, output] = (
+            work.vectors[TARGET, output] - trusted * work.vectors[UNLINKED_SUM, output]
+        )
+    for link in range(len(s.links)):
+        window.raw[row, link] = np.nan
+        window.searched[link, searched_row] = work.read[FIRST_INPUT + link]
+    for i in range(work.counts[N_INPUTS]):
+        link = s.tail.link_of[inputs.slots[i]]
+        if link != UNLINKED:
+            window.raw[row, link] = inputs.raw[i]
+
+
+@inlined
+def _teach_readouts(s: State, work: Work, weight: float) -> None:
+    a, errors, n_outputs = work.activations, work.vectors[ERRORS], count_outputs(s.head)
+    loss = _find_errors(s, work, SLOW)
+    leverage = max(update(s.slow, a[SLOW], errors, n_outputs, weight), 0.0)
+    s.signals[HELD] += weight
+    _watch_for_drift(s, weight * loss / (1 + weight * leverage))
+    unlinked_sum = work.vectors[UNLINKED_SUM]
+    learn_tail(
+        s.tail, work.inputs, work.counts[N_INPUTS], unlinked_sum, errors, n_outputs, 1 / weight + leverage
+    )
+
+    # The slow gain P a, enlarged, is about the gain of a read-out that holds few rows, and costs nothing.
+    _find_errors(s, work, TRACKER)
+    gain, boost = s.slow.scratch[0], max(s.signals[HELD] / _TRACKER_ROWS, 1.0)
+    for output in range(n_outputs):
+        step, weights = errors[output] * (boost - 1) / (1 / weight + boost * leverage), s.tracker[output]
+        for j in range(len(gain)):
+            moved = _TRACKER_DECAY * weights[j] + step * gain[j]
+            weights[j] = moved if abs(moved) > FLUSH else 0.0
+
+    _find_errors(s, work, MEDIUM)
+    update(s.medium, a[MEDIUM], errors, n_outputs, weight)
+    _find_errors(s, work, FAST)
+    update(s.fast, a[FAST], errors, n_outputs, weight)
+
+
+@inlined
+def _find_errors(s: State, work: Work, expert: int) -> float:
+    loss = 0.0
+    for output in range(count_outputs(s.head)):
+        error = residual(s.head, work.vectors[TARGET, output], work.scores[expert, output])
+        work.vectors[ERRORS, output] = error
+        loss += error * error
+    return loss
+
+
+@inlined
+def _watch_for_drift(s: State, loss: float) -> None:
+    """A cumulative sum of losses well above the usual one brings the next review forward."""
+    n_learned = s.clock[LEARNED]
+    s.window.losses[n_learned % WINDOW_ROWS] = loss
+    excess = min(loss / (s.signals[USUAL_LOSS] + 1e-300), 8.0) - 1.6
+    s.signals[SURPRISE] = max(s.signals[SURPRISE] + excess, 0.0)
+    if s.signals[SURPRISE] > ALARM_LEVEL:
+        s.clock[REVIEW_AT] = min(s.clock[REVIEW_AT], max(s.clock[ALARM_FROM], n_learned + 32))
+
+
+@inlined
+def _remember_row(work: Work, keys: Ints, values: Floats) -> None:
+    if len(keys) <= len(work.last_keys):
+        work.counts[N_REMEMBERED] = len(keys)
+        for j in range(len(keys)):
+            work.last_keys[j], work.last_values[j] = keys[j], values[j]
+
+
+@inlined
+def _is_last_row(work: Work, keys: Ints, values: Floats) -> bool:
+    if work.counts[N_REMEMBERED] != len(keys):
+        return False
+    is_same = True
+    for j in range(len(keys)):
+        both_missing = math.isnan(values[j]) & math.isnan(work.last_values[j])
+        is_same &= (keys[j] == work.last_keys[j]) & ((values[j] == work.last_values[j]) | both_missing)
+    return is_same

@@ -1,55 +1,151 @@
-from typing import NamedTuple
+"""Everything that the default learner knows, and the scratch space for one row."""
+
+from typing import Any, NamedTuple, TypeVar
+
 import numpy as np
-from streambls.adaptive.nodes import Nodes
+from numpy.typing import NDArray
+
+from streambls.adaptive.nodes import FIRST_INPUT, Nodes, blank_factors, new_nodes
+from streambls.adaptive.tail import UNLINKED, Tail, new_tail
+from streambls.adaptive.window import SEARCHED_ROWS, Search, Window, new_search, new_window
 from streambls.arrays import Floats, Ints, Singles
-from streambls.inputs.slots import Inputs, Slots
-from streambls.readout.head import Head
-from streambls.readout.recursion import Recursion
+from streambls.compiled import aligned
+from streambls.inputs.slots import Inputs, Slots, enlarged, new_inputs, new_slots
+from streambls.readout.head import Head, new_work, output_room, with_room
+from streambls.readout.probabilities import ClassHead
+from streambls.readout.recursion import Recursion, new_recursion, with_outputs
 from streambls.storage import stored
 
-SLOW, TRACKER, MEDIUM, FAST, MEMORY, RECENT = range(6)
-N_EXPERTS = 6
-LEARNED, REVIEW_AT, COPIED_AT, ALARM_FROM, LAG = range(5)
-USUAL_LOSS, SURPRISE, TAIL_CROSS, TAIL_SQUARE, EFFECTIVE_ROWS = range(5)
+Array = TypeVar("Array", bound=NDArray[Any])
+
+# The experts. The first four are read-outs, and the three after SLOW learn what it gets wrong.
+SLOW, TRACKER, MEDIUM, FAST, NEAREST, LATEST = range(6)
+N_READOUTS, N_EXPERTS = 4, 6
+MEDIUM_WIDTH, FAST_WIDTH = 32, 24
 MAX_LINKS = 64
+# Entries of `State.clock`, which count learned rows.
+LEARNED, REVIEW_AT, ALARM_FROM, COPIED_AT, LAST_DELAY = range(5)
+# Entries of `State.signals`. HELD is the weight of the rows that the slow read-out stands for.
+MEAN_WEIGHT, HELD, USUAL_LOSS, SURPRISE = range(4)
+# Rows of `Work.vectors`.
+UNLINKED_SUM, TARGET, ERRORS, PREDICTION, AS_SERVED = range(5)
+# Entries of `Work.counts`: the length of the last row (or −1), its inputs, and those of them that are new.
+N_REMEMBERED, N_INPUTS, N_NEW_INPUTS = range(3)
+_MAX_REMEMBERED_VALUES = 4096
+
 
 @stored("adaptive-state")
 class State(NamedTuple):
+    """The activations are a constant, the linked inputs and the nodes, in that order."""
+
     slots: Slots
-    link_of: Ints
-    tail_weights: Floats
-    tail_precision: Floats
+    links: Ints  # the slot of each linked input
+    tail: Tail
     nodes: Nodes
-    prior: Floats
-    offset: Floats
+    prior: Floats  # the prior standard deviation of each activation's weight in the slow read-out
+    offset: Floats  # what the slow read-out says when its weights are zero
     slow: Recursion
     tracker: Floats
     medium: Recursion
     fast: Recursion
-    copies: Floats
-    window_raw: Floats
-    window_targets: Floats
-    window_weights: Floats
-    window_losses: Floats
-    memory_inputs: Singles
-    metric: Singles
+    copies: Floats  # the read-outs' weights at two past moments, which score late labels
+    window: Window
     head: Head
-    counters: Ints
+    clock: Ints
     signals: Floats
-    knobs: Floats
+
 
 class Work(NamedTuple):
     inputs: Inputs
     read: Singles
     factors: Singles
     nodes: Singles
-    a: Floats
+    activations: Floats  # as each read-out takes them; the tracker's row holds them unscaled
     scores: Floats
-    served: Floats
+    served_scores: Floats
     vectors: Floats
     head: Floats
-    distances: Singles
-    nearness: Singles
-    bits: Singles
-    best: Singles
-    debug: Floats
+    search: Search
+    # The row that all of the above were computed for.
+    last_keys: Ints
+    last_values: Floats
+    counts: Ints
+
+
+def new_state(head: Head) -> State:
+    slots, n_outputs = new_slots(), output_room(head)
+    slow = new_recursion(1, n_outputs)
+    return State(
+        slots=slots,
+        links=np.zeros(0, np.int64),
+        tail=new_tail(len(slots.scales), n_outputs),
+        nodes=new_nodes(*blank_factors(FIRST_INPUT, 0)),
+        prior=np.array([3.0]),
+        offset=np.zeros(n_outputs),
+        slow=slow,
+        tracker=np.zeros_like(slow.weights),
+        medium=new_recursion(MEDIUM_WIDTH, n_outputs, 0.999),
+        fast=new_recursion(FAST_WIDTH, n_outputs, 0.9),
+        copies=new_copies(slow),
+        window=new_window(n_outputs),
+        head=head,
+        clock=np.array([0, 1, 0, 0, 0]),
+        signals=np.zeros(4),
+    )
+
+
+def new_copies(slow: Recursion) -> Floats:
+    n_outputs, width = slow.weights.shape
+    copies = np.zeros((2, N_READOUTS, n_outputs, max(width, MEDIUM_WIDTH)))
+    copies[:, SLOW, :, :width] = slow.weights
+    return copies
+
+
+def new_scratch(state: State) -> Work:
+    n_outputs, n_remembered = max(len(state.offset), 2), min(len(state.slots.scales), _MAX_REMEMBERED_VALUES)
+    return Work(
+        inputs=new_inputs(state.slots),
+        read=np.zeros(len(state.nodes.weights), np.float32),
+        factors=aligned(np.zeros(len(state.nodes.shapes), np.float32)),
+        nodes=np.zeros(len(state.nodes.gains), np.float32),
+        activations=aligned(np.zeros((N_READOUTS, state.copies.shape[-1]))),
+        scores=np.zeros((N_EXPERTS, n_outputs)),
+        served_scores=np.zeros((N_EXPERTS, n_outputs)),
+        vectors=np.zeros((5, n_outputs)),
+        head=new_work(state.head),
+        search=new_search(aligned(np.zeros((2, SEARCHED_ROWS), np.float32))),
+        last_keys=np.zeros(n_remembered, np.int64),
+        last_values=np.zeros(n_remembered),
+        counts=np.array([-1, 0, 0]),
+    )
+
+
+def with_more_slots(state: State) -> State:
+    slots, tail = enlarged(state.slots), state.tail
+    size = len(slots.scales)
+    tail = tail._replace(
+        link_of=extended(tail.link_of, 0, size, UNLINKED),
+        weights=extended(tail.weights, 0, size),
+        precisions=extended(tail.precisions, 0, size),
+    )
+    return state._replace(slots=slots, tail=tail)
+
+
+def with_classes(state: State, n_classes: int) -> State:
+    assert isinstance(state.head, ClassHead)
+    return state._replace(
+        tail=state.tail._replace(weights=extended(state.tail.weights, 1, n_classes)),
+        offset=extended(state.offset, 0, n_classes),
+        slow=with_outputs(state.slow, n_classes),
+        tracker=extended(state.tracker, 0, n_classes),
+        medium=with_outputs(state.medium, n_classes),
+        fast=with_outputs(state.fast, n_classes),
+        copies=extended(state.copies, 2, n_classes),
+        window=state.window._replace(targets=extended(state.window.targets, 1, n_classes)),
+        head=with_room(state.head, n_classes),
+    )
+
+
+def extended(array: Array, axis: int, size: int, fill: float = 0) -> Array:
+    extra = (*array.shape[:axis], size - array.shape[axis], *array.shape[axis + 1 :])
+    return np.concatenate([array, np.full(extra, fill, array.dtype)], axis)  # type: ignore[return-value]

@@ -57,7 +57,7 @@ class GramReadout:
         self._moment, self._weights = np.vstack([self._moment, moment]), None
 
     def prune(self, count: int) -> Ints:
-        removed = least_useful(self._gram.inverse(), self._solve(), np.arange(1, len(self._gram)), count)
+        removed, _ = least_useful(self._gram.inverse(), self._solve(), np.arange(1, len(self._gram)), count)
         self._gram.remove(removed)
         self._moment, self._weights = np.delete(self._moment, removed, axis=0), None
         return removed - 1

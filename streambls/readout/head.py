@@ -5,7 +5,7 @@ For each row, a learner puts the scores of its read-outs (experts) in a matrix o
     emit(head, scores, work, out)                           probabilities, or the mean and standard deviation
     learn(head, scores, work, out, label, weight, target)   after `emit`; fills the target for the read-outs
 
-`count_outputs(head)` is how many outputs are in use; `learn` raises it at a new class. Regression scores and
+`residual(head, target, score)` is the error that a read-out should learn from. `count_outputs(head)` is how many outputs are in use; `learn` raises it at a new class. Regression scores and
 targets are in the label's own units.
 """
 
@@ -13,13 +13,20 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import by_first_argument
-from streambls.readout.intervals import ValueHead, count_values, emit_value, learn_value
-from streambls.readout.probabilities import ClassHead, count_classes, emit_probabilities, learn_class
+from streambls.readout.intervals import ValueHead, count_values, emit_value, learn_value, value_residual
+from streambls.readout.probabilities import (
+    ClassHead,
+    class_residual,
+    count_classes,
+    emit_probabilities,
+    learn_class,
+)
 
 Head = ClassHead | ValueHead
 
 count_outputs = by_first_argument({ClassHead: count_classes, ValueHead: count_values})
 emit = by_first_argument({ClassHead: emit_probabilities, ValueHead: emit_value})
+residual = by_first_argument({ClassHead: class_residual, ValueHead: value_residual})
 learn = by_first_argument({ClassHead: learn_class, ValueHead: learn_value})
 
 

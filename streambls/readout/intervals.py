@@ -15,6 +15,9 @@ COVERAGE = 0.9
 # The half-width of that interval, in standard deviations of a Gaussian.
 HALF_WIDTH = 1.6448536269514722
 
+# There is no telling an outlier among this many first labels.
+UNGUARDED_ROWS = 8
+
 MEAN, SD = range(2)
 _ROWS, _TYPICAL, _LOG_STRETCH, _LENIENCE = range(4)
 _EXPERT_SCALE = 0.2
@@ -39,15 +42,25 @@ def count_values(head: ValueHead) -> int:
 
 
 @kernel
+def value_residual(head: ValueHead, target: float, score: float) -> float:
+    return target - score
+
+
+@kernel
 def emit_value(head: ValueHead, scores: Floats, work: Floats, out: Floats) -> None:
     """The mixed score, corrected by a robust regression on each expert's departure from it."""
-    departures, mixed, correction = work[-2], 0.0, 0.0
+    departures, leader, mixed, correction = work[-2], 0, 0.0, 0.0
     for expert in range(len(head.shares)):
-        mixed += head.shares[expert] * scores[expert, 0]
+        leader = expert if head.shares[expert] > head.shares[leader] else leader
+    # No share is ever zero, so an expert that has gone wild is held near the leading one.
+    reach = _ceiling(head.errors)
     for expert in range(len(head.shares)):
-        departures[expert] = _EXPERT_SCALE * (scores[expert, 0] - mixed)
+        departures[expert] = min(max(scores[expert, 0] - scores[leader, 0], -reach), reach)
+        mixed += head.shares[expert] * departures[expert]
+    for expert in range(len(head.shares)):
+        departures[expert] = _EXPERT_SCALE * (departures[expert] - mixed)
         correction += head.combination.weights[0, expert] * departures[expert]
-    out[MEAN] = mixed + correction
+    out[MEAN] = scores[leader, 0] + mixed + correction
     out[SD] = _SD_PER_ABSOLUTE_ERROR * head.errors[_TYPICAL] * math.exp(head.errors[_LOG_STRETCH])
 
 
@@ -82,7 +95,11 @@ def learn_value(
 
 @kernel
 def _is_outlier(errors: Floats, error: float) -> bool:
-    return bool(errors[_ROWS] > 8 and errors[_TYPICAL] > 1e10 * _NO_ERROR and abs(error) > _ceiling(errors))
+    return bool(
+        errors[_ROWS] > UNGUARDED_ROWS
+        and errors[_TYPICAL] > 1e10 * _NO_ERROR
+        and abs(error) > _ceiling(errors)
+    )
 
 
 @kernel

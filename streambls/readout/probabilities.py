@@ -44,6 +44,12 @@ def count_classes(head: ClassHead) -> int:
 
 
 @kernel
+def class_residual(head: ClassHead, target: float, score: float) -> float:
+    """A score beyond its target, above 1 or below 0, is no error."""
+    return max(target - score, 0.0) if target > 0.5 else min(target - score, 0.0)
+
+
+@kernel
 def emit_probabilities(head: ClassHead, scores: Floats, work: Floats, out: Floats) -> None:
     n_classes, coefficients = head.counts[_KNOWN], head.combination.weights[0]
     _fill_features(head, scores, work)

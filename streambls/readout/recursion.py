@@ -20,8 +20,8 @@ from streambls.storage import stored
 
 LANES = 8
 _STRIP = 4
-# Adding and removing this flushes what would become a subnormal number, which is a hundred times slower.
-_FLUSH = 1e-150
+# Smaller weights become zero before they decay into subnormal numbers, which are slow.
+FLUSH = 1e-150
 
 
 @stored("recursion")
@@ -98,7 +98,7 @@ def update(recursion: Recursion, a: Floats, errors: Floats, n_outputs: int, weig
         step, weights = errors[output] * inverse, recursion.weights[output]
         for j in range(len(k)):
             moved = decay * (weights[j] + step * k[j])
-            weights[j] = moved if abs(moved) > _FLUSH else 0.0
+            weights[j] = moved if abs(moved) > FLUSH else 0.0
     return leverage
 
 

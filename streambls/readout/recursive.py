@@ -99,7 +99,7 @@ class RecursiveReadout:
     def prune(self, count: int) -> Ints:
         recursion, _, means, width, _ = self._state
         P, W = posterior(recursion, width)
-        removed = least_useful(P, W[:, 1:] - np.outer(W[:, 0], means[1:]), np.arange(1, width), count)
+        removed, _ = least_useful(P, W[:, 1:] - np.outer(W[:, 0], means[1:]), np.arange(1, width), count)
         self._reshape(*narrow(P, W, removed))
         return removed - 1
 

@@ -15,7 +15,11 @@ def widen(P: Floats, W: Floats, cross: Floats, gram: Floats, moment: Floats) -> 
     identity = np.eye(len(gram))
     D = P @ cross
     C_inverse = cho_solve(cho_factor(gram + identity - cross.T @ D), identity)
-    V = C_inverse @ (moment - cross.T @ W)
+    return extend(P, W, D, C_inverse, C_inverse @ (moment - cross.T @ W))
+
+
+def extend(P: Floats, W: Floats, D: Floats, C_inverse: Floats, V: Floats) -> tuple[Floats, Floats]:
+    """The second line of `widen`."""
     side = -D @ C_inverse
     return np.block([[P - side @ D.T, side], [side.T, C_inverse]]), np.vstack([W - D @ V, V])
 
@@ -28,19 +32,19 @@ def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
     return P[np.ix_(kept, kept)] - share @ side, W[kept] - share @ W[removed]
 
 
-def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> Ints:
-    """Candidates to remove, picked in turn: without node j the ridge objective rises by ‖W_j‖² / P_jj."""
+def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> tuple[Ints, Floats]:
+    """Candidates to remove in turn, and their costs: without node j the ridge objective rises by ‖W_j‖² / P_jj."""
     variances, W = P.diagonal().copy(), W.copy()
     is_open = np.isin(np.arange(len(P)), candidates)
-    picked = np.zeros(count, np.int64)
+    picked, costs = np.zeros(count, np.int64), np.zeros(count)
     # With the picks so far removed, P has become P − removalsᵀ·removals.
     removals = np.zeros((count, len(P)))
     for turn in range(count):
         cost = np.square(W).sum(axis=1) / np.maximum(variances, 1e-100)
         j = picked[turn] = np.flatnonzero(is_open)[cost[is_open].argmin()]
-        is_open[j] = False
+        is_open[j], costs[turn] = False, cost[j]
         root = np.sqrt(max(variances[j], 1e-15 * P[j, j]))
         removals[turn] = (P[j] - removals[:turn, j] @ removals[:turn]) / root
         W -= np.outer(removals[turn], W[j] / root)
         variances -= np.square(removals[turn])
-    return picked
+    return picked, costs

@@ -1,0 +1,80 @@
+"""The slow read-out as plain matrices, which a review reshapes and then puts back."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from streambls.adaptive.nodes import FIRST_INPUT, Nodes, factors
+from streambls.adaptive.state import State, extended, new_copies
+from streambls.arrays import Floats, Ints
+from streambls.readout.head import count_outputs
+from streambls.readout.recursion import Recursion, from_posterior, posterior
+
+NEW = -1
+
+
+class Fit(NamedTuple):
+    P: Floats
+    W: Floats
+    prior: Floats
+    nodes: Nodes
+    origin: Ints  # where each activation stood in the state, or NEW
+
+    @property
+    def first_node(self) -> int:
+        return len(self.prior) - len(self.nodes.gains)
+
+    def effects(self) -> Floats:
+        """Roughly the variance that each activation adds to the prediction."""
+        return np.square(self.W).sum(axis=1) * np.square(self.prior)  # type: ignore[no-any-return]
+
+    def link_effects(self, mean_squares: Floats) -> Floats:
+        """The same for each linked input, with its share of the nodes that read it."""
+        reach = np.square(factors(self.nodes)[0][FIRST_INPUT:])
+        shares = (reach / (reach.sum(axis=0) + np.float32(1e-20))).sum(axis=1)
+        effects = self.effects()
+        return effects[1 : self.first_node] * mean_squares + shares @ effects[self.first_node :]  # type: ignore[no-any-return]
+
+
+def read_fit(state: State) -> Fit:
+    P, W = posterior(state.slow, len(state.prior))
+    return Fit(P, W[:, : count_outputs(state.head)].copy(), state.prior, state.nodes, np.arange(len(P)))
+
+
+def with_fit(state: State, fit: Fit) -> State:
+    slow = from_posterior(fit.P, extended(fit.W, 1, len(state.offset)))
+    return state._replace(
+        nodes=fit.nodes,
+        prior=fit.prior,
+        slow=slow,
+        tracker=np.zeros_like(slow.weights),
+        medium=_follow(state.medium, fit.origin),
+        fast=_follow(state.fast, fit.origin),
+        copies=new_copies(slow),
+    )
+
+
+def rearranged(P: Floats, W: Floats, origin: Ints) -> tuple[Floats, Floats]:
+    """The posterior of the activations at `origin`. A NEW one starts from its prior."""
+    is_old = origin != NEW
+    P = P.take(origin, axis=0).take(origin, axis=1) * np.outer(is_old, is_old)
+    P.flat[:: len(P) + 1] += ~is_old
+    return P, W[origin] * is_old[:, None]
+
+
+def inverse(matrix: Floats) -> Floats:
+    """Of a positive definite matrix, by its Cholesky factor, so that the result is positive definite too."""
+    factor, failed_at = lapack.dpotrf(matrix, lower=True)
+    if failed_at:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return root.T @ root  # type: ignore[no-any-return]
+
+
+def _follow(recursion: Recursion, origin: Ints) -> Recursion:
+    """A narrow read-out takes the first activations, and keeps what it knows of those that stay among them."""
+    width = len(recursion.pending)
+    origin = extended(origin[:width], 0, width, NEW)
+    P, W = rearranged(*posterior(recursion, width), np.where(origin < width, origin, NEW))
+    return from_posterior(P, W, recursion.decay)

@@ -1,0 +1,77 @@
+"""The window's rows as a regression problem for the slow read-out."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streambls.adaptive.nodes import FIRST_INPUT, SQUARED_LENGTH, evaluate
+from streambls.adaptive.state import LEARNED, State
+from streambls.adaptive.window import WINDOW_ROWS
+from streambls.arrays import Floats, Singles
+from streambls.compiled import kernel
+from streambls.inputs.scale import CENTRE, CLIP, GAIN
+from streambls.readout.head import Head, count_outputs, residual
+from streambls.readout.intervals import UNGUARDED_ROWS
+
+
+class Sample(NamedTuple):
+    """Oldest first. A is scaled by the prior, Y is less the offset, and both are scaled by `roots`."""
+
+    read: Singles
+    A: Floats
+    Y: Floats
+    roots: Floats  # the square roots of the rows' weights, as a column
+    losses: Floats
+
+    @property
+    def z(self) -> Singles:
+        return self.read[:, FIRST_INPUT:]
+
+    @property
+    def freedom(self) -> int:
+        """How many of the outputs are independent: one-hot targets add up to one."""
+        return max(self.Y.shape[1] - 1, 1)
+
+    def last(self, count: int) -> Self:
+        return type(self)(*(part[len(part) - count :] for part in self))
+
+
+def take_sample(state: State, n_rows: int) -> Sample:
+    window, n_learned, n_outputs = state.window, state.clock[LEARNED], count_outputs(state.head)
+    rows = np.arange(n_learned - n_rows, n_learned) % WINDOW_ROWS
+    scales = state.slots.scales[state.links]
+    z = ((window.raw.take(rows, axis=0) - scales[:, CENTRE]) * scales[:, GAIN]).clip(-CLIP, CLIP)
+    z[np.isnan(z)] = 0.0
+    read = np.empty((n_rows, FIRST_INPUT + z.shape[1]), np.float32)
+    read[:, FIRST_INPUT:], read[:, SQUARED_LENGTH] = z, np.einsum("ij,ij->i", z, z)
+    A = np.concatenate([np.ones((n_rows, 1)), z, evaluate(state.nodes, read)], axis=1)
+    A *= state.prior
+
+    Y = window.targets.take(rows, axis=0)[:, :n_outputs].copy()
+    roots = np.sqrt(window.weights[rows])[:, None]
+    if n_rows == n_learned >= UNGUARDED_ROWS:
+        roots[:UNGUARDED_ROWS] *= _is_plausible(Y)[:UNGUARDED_ROWS, None]
+    _relax(state.head, Y, A @ state.slow.weights[:n_outputs, : A.shape[1]].T + state.offset[:n_outputs])
+    A *= roots
+    return Sample(read, A, Y * roots, roots, window.losses[rows])
+
+
+def centred(sample: Sample, offset: Floats) -> Sample:
+    return sample._replace(Y=sample.Y - sample.roots * offset[: sample.Y.shape[1]])
+
+
+def _is_plausible(Y: Floats) -> Floats:
+    """The head cannot tell an outlier among the first labels, so they are judged here, by the later ones."""
+    ordered = np.sort(Y, axis=0)
+    low, high = ordered[len(Y) // 8], ordered[-1 - len(Y) // 8]
+    reach = 20 * (high - low)
+    return ((reach == 0) | ((low - reach <= Y) & (high + reach >= Y))).all(axis=1)  # type: ignore[no-any-return]
+
+
+@kernel
+def _relax(head: Head, targets: Floats, scores: Floats) -> None:
+    """Where the head counts a score as right, it becomes the target."""
+    for row in range(len(targets)):
+        for output in range(targets.shape[1]):
+            if residual(head, targets[row, output], scores[row, output]) == 0:
+                targets[row, output] = scores[row, output]
