@@ -39,12 +39,15 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that becomes part of its callers. Passing it a large state then costs nothing."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """A kernel that only kernels call. It becomes part of them, so passing it a large state costs nothing."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def entry(function: Function) -> Function:
-    """Compile a function for `bind`. Its first argument has the bound state as `.state`."""
+    """Compile a function for `bind`. Its first argument has the bound state as `.state`.
+
+    It counts references and kernels do not, so no kernel that it calls may return an array.
+    """
     return _compile(function, _nrt=True)
 
 
@@ -107,7 +110,7 @@ def _compile(function: Function, **options: bool) -> Function:
 
 
 class _LibraryCache(FunctionCache):  # type: ignore[misc]
-    """numba looks only at a kernel's own file, and would keep stale code when a kernel that it calls changes."""
+    """numba watches only a kernel's own file, and would keep stale code when a callee changes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

@@ -54,7 +54,7 @@ def noise_variance(sample: Sample, residuals: Floats, fitted: float) -> float:
 
 
 def refit(fit: Fit, evidence: Evidence, sample: Sample) -> tuple[Fit, Sample]:
-    """Solve under a better prior: MacKay's update for each weight, pooled with the links' or the nodes' average."""
+    """Solve under a better prior: MacKay's update for each weight, pooled with its group's average."""
     P, W = evidence.solve()
     n_rows, n_outputs = sample.Y.shape
     if n_rows < 8:

@@ -73,7 +73,7 @@ def inverse(matrix: Floats) -> Floats:
 
 
 def _follow(recursion: Recursion, origin: Ints) -> Recursion:
-    """A narrow read-out takes the first activations, and keeps what it knows of those that stay among them."""
+    """A narrow read-out takes the first activations, and keeps what it knows of those that stay."""
     width = len(recursion.pending)
     origin = extended(origin[:width], 0, width, NEW)
     P, W = rearranged(*posterior(recursion, width), np.where(origin < width, origin, NEW))

@@ -117,7 +117,7 @@ def _adopt(fit: Fit, sample: Sample, trial: _Trial, picks: Ints) -> tuple[Fit, S
 
 @kernel
 def _pick(C: Floats, moment: Floats, bars: Floats, picks: Ints) -> tuple[int, float]:
-    """Greedily, by the gain ‖moment_j‖² / C_jj against each bar. Returns the number of picks and their gain."""
+    """Greedily, by the gain ‖moment_j‖² / C_jj against each bar. Returns how many, and their gain."""
     total = 0.0
     for turn in range(len(picks)):
         best, best_merit = -1, 1.0

@@ -43,7 +43,7 @@ def swap_links(state: State, link_effects: Floats, noise: float) -> State:
 
 
 def _relinked(state: State, kept: Ints, new_slots: Ints) -> State:
-    """Keep these links and add those slots. Weights move with their inputs between the read-out and the tail."""
+    """Keep these links and add those slots. Weights move between the read-out and the tail."""
     fit, tail, window = read_fit(state), state.tail, state.window
     old, links = slice(1, fit.first_node), np.append(state.links[kept], new_slots)
     tail_weights = tail.weights[:, : fit.W.shape[1]]

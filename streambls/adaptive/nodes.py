@@ -14,7 +14,7 @@ from streambls.storage import stored
 
 # A factor reads a constant, the inputs' squared length (which lets it be radial), and the inputs.
 CONSTANT, SQUARED_LENGTH, FIRST_INPUT = range(3)
-# With t the factor's weighted sum: t; max(t, 0); a smooth rise from 0 to 1 over [−1, 1]; (1 − t²)² over [−1, 1].
+# Of the factor's weighted sum t: t; max(t, 0); over [−1, 1], a smooth rise from 0 to 1; or there (1 − t²)².
 LINE, HINGE, STEP, BUMP = range(4)
 N_FACTORS = 3
 _LIMIT = 8.0
@@ -81,7 +81,7 @@ def evaluate(nodes: Nodes, read: Singles) -> Singles:
 def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
     """New nodes, centred and scaled on these rows, and their values there.
 
-    A node that is rarely active stays small, so that the ridge holds its weight back until it has earned more.
+    A node that is rarely active stays small, so that the ridge holds its weight back until it earns more.
     """
     values = evaluate(nodes, read)
     if not len(values):

@@ -47,7 +47,7 @@ def propose(
         evaluate(new_nodes(new_weights[:, None], new_shapes[None]), read),
         (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32),
     )
-    # The first parent is the constant. A third of the candidates are its children, and each other parent has one.
+    # A third of the candidates are children of the constant. Any other parent has one at most.
     alone = np.argsort(-promise[0])[: _N_CANDIDATES // 3]
     others = 1 + np.argsort(-promise[1:].max(axis=1))[: _N_CANDIDATES - len(alone)]
     parent, child = np.append(np.zeros_like(alone), others), np.append(alone, promise[others].argmax(axis=1))

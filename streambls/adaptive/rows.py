@@ -12,7 +12,6 @@ from streambls.adaptive.state import (
     COPIED_AT,
     ERRORS,
     FAST,
-    FAST_WIDTH,
     HELD,
     LAST_DELAY,
     LATEST,
@@ -20,7 +19,6 @@ from streambls.adaptive.state import (
     MAX_LINKS,
     MEAN_WEIGHT,
     MEDIUM,
-    MEDIUM_WIDTH,
     N_EXPERTS,
     N_INPUTS,
     N_NEW_INPUTS,
@@ -43,7 +41,7 @@ from streambls.arrays import Floats, Ints
 from streambls.compiled import entry, inlined
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT
 from streambls.inputs.slots import has_room, learn_inputs, read_inputs
-from streambls.readout.head import count_outputs, emit, learn, residual
+from streambls.readout.head import Head, count_outputs, emit, learn, residual
 from streambls.readout.recursion import FLUSH, predict, update
 
 ALARM_LEVEL = 30.0
@@ -54,13 +52,7 @@ _TRACKER_ROWS, _TRACKER_DECAY = 300.0, 0.998
 @entry
 def run_rows(handle: Any, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int) -> int:
     """Run from row `start`. Returns the number of rows, or ~row if Python must act before that row."""
-    return _run_rows(handle.state[0], handle.state[1], keys, values, lessons, out, start)
-
-
-@inlined
-def _run_rows(
-    s: State, work: Work, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int
-) -> int:
+    s, work = handle.state
     for row in range(start, len(lessons)):
         is_labelled = not math.isnan(lessons[row, LABEL])
         if is_labelled and not has_room(s.slots, values[row]):
@@ -117,8 +109,8 @@ def _activate(s: State, work: Work) -> None:
         after_links[node] = work.nodes[node]
     for j in range(len(s.prior)):
         work.activations[SLOW, j] = plain[j] * s.prior[j]
-    _spread_prior(plain, MEDIUM_WIDTH, _MEDIUM_PRIOR, work.activations[MEDIUM])
-    _spread_prior(plain, FAST_WIDTH, _FAST_PRIOR, work.activations[FAST])
+    _spread_prior(plain, len(s.medium.pending), _MEDIUM_PRIOR, work.activations[MEDIUM])
+    _spread_prior(plain, len(s.fast.pending), _FAST_PRIOR, work.activations[FAST])
 
 
 @inlined
@@ -222,8 +214,9 @@ def _keep_in_window(s: State, work: Work, weight: float) -> None:
 
 @inlined
 def _teach_readouts(s: State, work: Work, weight: float) -> None:
-    a, errors, n_outputs = work.activations, work.vectors[ERRORS], count_outputs(s.head)
-    loss = _find_errors(s, work, SLOW)
+    a, n_outputs = work.activations, count_outputs(s.head)
+    target, errors = work.vectors[TARGET], work.vectors[ERRORS]
+    loss = _find_errors(s.head, target, work.scores[SLOW], errors)
     leverage = max(update(s.slow, a[SLOW], errors, n_outputs, weight), 0.0)
     s.signals[HELD] += weight
     _watch_for_drift(s, weight * loss / (1 + weight * leverage))
@@ -233,7 +226,7 @@ def _teach_readouts(s: State, work: Work, weight: float) -> None:
     )
 
     # The slow gain P a, enlarged, is about the gain of a read-out that holds few rows, and costs nothing.
-    _find_errors(s, work, TRACKER)
+    _find_errors(s.head, target, work.scores[TRACKER], errors)
     gain, boost = s.slow.scratch[0], max(s.signals[HELD] / _TRACKER_ROWS, 1.0)
     for output in range(n_outputs):
         step, weights = errors[output] * (boost - 1) / (1 / weight + boost * leverage), s.tracker[output]
@@ -241,19 +234,18 @@ def _teach_readouts(s: State, work: Work, weight: float) -> None:
             moved = _TRACKER_DECAY * weights[j] + step * gain[j]
             weights[j] = moved if abs(moved) > FLUSH else 0.0
 
-    _find_errors(s, work, MEDIUM)
+    _find_errors(s.head, target, work.scores[MEDIUM], errors)
     update(s.medium, a[MEDIUM], errors, n_outputs, weight)
-    _find_errors(s, work, FAST)
+    _find_errors(s.head, target, work.scores[FAST], errors)
     update(s.fast, a[FAST], errors, n_outputs, weight)
 
 
 @inlined
-def _find_errors(s: State, work: Work, expert: int) -> float:
+def _find_errors(head: Head, target: Floats, scores: Floats, errors: Floats) -> float:
     loss = 0.0
-    for output in range(count_outputs(s.head)):
-        error = residual(s.head, work.vectors[TARGET, output], work.scores[expert, output])
-        work.vectors[ERRORS, output] = error
-        loss += error * error
+    for output in range(count_outputs(head)):
+        errors[output] = residual(head, target[output], scores[output])
+        loss += errors[output] ** 2
     return loss
 
 

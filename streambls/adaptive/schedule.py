@@ -23,7 +23,7 @@ class Schedule:
         return min(n_learned - self.first_row, WINDOW_ROWS)
 
     def plan(self, n_learned: int, n_rows: int, has_forgotten: bool, is_improving: bool) -> tuple[int, int]:
-        """Note a review that went on with `n_rows` rows. Returns when the next is due, and when an alarm may call it."""
+        """Note a review that kept `n_rows` rows. Returns when the next is due, and the earliest it may be."""
         earned = (n_learned - self.last_review) * _INCOME
         self.savings = min(self.savings + earned, _MOST_SAVED) - n_rows - _FIXED_COST
         self.first_row, self.last_review = n_learned - n_rows, n_learned

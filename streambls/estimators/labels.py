@@ -32,7 +32,7 @@ def to_sequence(values: Any, subject: str) -> Labels:
 
 
 def encode_classes(known: dict[Any, int], labels: Labels) -> tuple[dict[Any, int], Floats]:
-    """The classes with any new ones added, and each label's index, or NaN for None. `known` is not changed."""
+    """The classes with any new ones added, and each label's index, or NaN for None. `known` stays as is."""
     labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
     try:
         distinct = dict.fromkeys(labels)

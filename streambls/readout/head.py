@@ -1,12 +1,13 @@
 """The last step of every learner, and the only one in which classifiers and regressors differ.
 
-For each row, a learner puts the scores of its read-outs (experts) in a matrix of shape (experts, outputs) and calls
+For each row, a learner puts the scores of its experts in a matrix of shape (experts, outputs), and calls
 
-    emit(head, scores, work, out)                           probabilities, or the mean and standard deviation
-    learn(head, scores, work, out, label, weight, target)   after `emit`; fills the target for the read-outs
+    emit(head, scores, work, out)                          probabilities, or a mean and a standard deviation
+    learn(head, scores, work, out, label, weight, target)  after `emit`; fills the target for the read-outs
 
-`residual(head, target, score)` is the error that a read-out should learn from. `count_outputs(head)` is how many outputs are in use; `learn` raises it at a new class. Regression scores and
-targets are in the label's own units.
+`count_outputs(head)` is how many outputs are in use; `learn` raises it at a new class.
+`residual(head, target, score)` is the part of a score's error that counts.
+Regression scores and targets are in the label's own units.
 """
 
 import numpy as np

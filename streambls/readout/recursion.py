@@ -137,7 +137,7 @@ def _advance(recursion: Recursion, a: Floats) -> None:
 
 @lru_cache(maxsize=16)
 def _layout(size: int) -> tuple[Ints, Ints]:
-    """Where each entry of the triangle is in the flat square, and each entry of the square in the triangle."""
+    """Where each entry of the triangle is in the flat square, and each of the square in the triangle."""
     rows, columns = np.indices((size, size))
     is_stored = columns // LANES <= rows // LANES
     position = np.cumsum(is_stored).reshape(size, size) - 1

@@ -33,7 +33,7 @@ def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
 
 
 def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> tuple[Ints, Floats]:
-    """Candidates to remove in turn, and their costs: without node j the ridge objective rises by ‖W_j‖² / P_jj."""
+    """Candidates to remove in turn, and their costs: the rise of the ridge objective, ‖W_j‖² / P_jj."""
     variances, W = P.diagonal().copy(), W.copy()
     is_open = np.isin(np.arange(len(P)), candidates)
     picked, costs = np.zeros(count, np.int64), np.zeros(count)

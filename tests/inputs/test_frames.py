@@ -1,0 +1,72 @@
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from streambls.inputs.frames import to_table
+from streambls.inputs.rows import MAX_FEATURES, from_dict, from_table
+
+MONDAY_MORNING = datetime(2024, 1, 1, 6, 30)
+ROWS = [
+    {"n": 1, "x": 0.5, "flag": True, "city": "Oslo", "at": MONDAY_MORNING, "day": date(2024, 1, 2)},
+    {"n": None, "x": None, "flag": None, "city": None, "at": None, "day": None},
+    {"n": 3, "x": -2.0, "flag": False, "city": "", "at": datetime(2024, 1, 7, 23), "day": date(2024, 1, 3)},
+]
+
+
+def cells(rows, row=0):
+    return {key: value for key, value in zip(rows.keys, rows.values[row], strict=True) if value == value}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda rows: pd.DataFrame(rows).convert_dtypes(),
+        lambda rows: pd.DataFrame(rows, dtype=object),
+        lambda rows: pd.DataFrame(rows).astype({"city": "category"}),
+        lambda rows: pl.DataFrame(rows).cast({"city": pl.Categorical, "n": pl.Decimal(10, 2)}),
+    ],
+)
+def test_a_dataframe_reads_as_its_dicts_do(make):
+    rows = from_table(to_table(make(ROWS)))
+    assert [cells(rows, row) for row in range(3)] == [cells(from_dict(x)) for x in ROWS]
+
+
+def test_an_array_reads_as_dicts_keyed_by_position():
+    assert cells(from_table(to_table(np.array([[1, 2]])))) == cells(from_dict({1: 2, 0: 1}))
+    assert cells(from_table(to_table(np.array([[1, "a"]], object)))) == cells(from_dict({0: 1, 1: "a"}))
+
+
+def test_a_time_becomes_its_own_clock_s_hour_and_weekday():
+    expected = cells(from_dict({"at.hour": 6.5, "at.weekday": 0}))
+    abroad = MONDAY_MORNING.replace(tzinfo=timezone(timedelta(hours=9)))
+    for moment in (MONDAY_MORNING, abroad, np.datetime64(MONDAY_MORNING), pd.Timestamp(abroad)):
+        assert cells(from_dict({"at": moment})) == expected
+    assert cells(from_table(to_table(pd.DataFrame({"at": [abroad]})))) == expected
+
+
+def test_a_name_may_change_its_kind_from_row_to_row():
+    values = [2, "two", 2.0, None, Decimal(2), np.str_("two"), np.float32(2), float("nan")]
+    number, text, nothing = (cells(from_dict({"a": value, "b": 1})) for value in (2, "two", None))
+    assert number != text
+    assert [cells(from_dict({"a": value, "b": 1})) for value in values] == [number, text, number, nothing] * 2
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ({"a": [1, 2]}, "feature 'a' has a value of the unusable type list"),
+        ({"a": 1j}, "feature 'a' has a value of the unusable type complex"),
+        ({"a": float("nan"), "b": float("inf"), "c": "x"}, "feature 'b' is inf"),
+        ({1: 1.0, "1": 2.0}, "feature '1' is given twice"),
+        (dict.fromkeys(range(MAX_FEATURES + 1), 1.0), "the limit is 10,000"),
+    ],
+)
+def test_an_unusable_row_is_refused_with_the_cause(x, message):
+    with pytest.raises(ValueError, match=message):
+        from_dict(x)
