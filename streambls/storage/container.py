@@ -4,15 +4,16 @@ import re
 from hashlib import sha256
 from typing import Any
 
+import msgspec
 import numpy as np
 import safetensors.numpy
 
 from streambls.storage.registry import StorageError
-from streambls.storage.tree import flatten, rebuild
+from streambls.storage.tree import Tensors, flatten, rebuild
 
 FORMAT_VERSION = 1
 
-# safetensors writes the metadata first, after the header's length of eight bytes.
+# The metadata comes first, after the header's length of eight bytes.
 _SEAL = re.compile(
     rb'.{8}\{"__metadata__":\{"streambls":"v(?P<version>\d{1,9}) (?P<checksum>[^"]*)"', re.DOTALL
 )
@@ -22,9 +23,11 @@ def dumps(value: object) -> bytes:
     """Serialise scalars, arrays, collections and `@stored` objects. Anything else is a `TypeError`."""
     tree, tensors = flatten(value)
     tensors["tree"] = np.frombuffer(tree, np.uint8)
-    unsealed = safetensors.numpy.save(tensors, {"streambls": f"v{FORMAT_VERSION} {'0' * 64}"})
-    before, after = _around_checksum(_find_seal(unsealed))
-    return b"".join([before, _checksum(before, after), after])
+    # The widest items come first, so that every tensor is aligned.
+    tensors = dict(sorted(tensors.items(), key=lambda named: -named[1].itemsize))
+    before, after = _around_checksum(_find_seal(_header(tensors)))
+    contents = [tensor.data for tensor in tensors.values()]
+    return b"".join([before, _checksum(before, after, *contents), after, *contents])
 
 
 def loads(data: bytes) -> Any:
@@ -46,6 +49,19 @@ def loads(data: bytes) -> Any:
         raise StorageError(f"its content is malformed ({type(error).__name__}: {error})") from error
 
 
+def _header(tensors: Tensors) -> bytes:
+    """safetensors' own writer would hold two more copies of the tensors, which can be gigabytes."""
+    entries: dict[str, object] = {"__metadata__": {"streambls": f"v{FORMAT_VERSION} {'0' * 64}"}}
+    end = 0
+    for name, tensor in tensors.items():
+        start, end = end, end + tensor.nbytes
+        dtype = "BOOL" if tensor.dtype.kind == "b" else f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
+        entries[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": (start, end)}
+    text = msgspec.json.encode(entries)
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
 def _find_seal(data: bytes) -> re.Match[bytes]:
     seal = _SEAL.match(data)
     if seal is None:
@@ -58,7 +74,8 @@ def _around_checksum(seal: re.Match[bytes]) -> tuple[memoryview, memoryview]:
     return data[: seal.start("checksum")], data[seal.end("checksum") :]
 
 
-def _checksum(before: memoryview, after: memoryview) -> bytes:
-    digest = sha256(before)
-    digest.update(after)
+def _checksum(*parts: memoryview) -> bytes:
+    digest = sha256()
+    for part in parts:
+        digest.update(part)
     return digest.hexdigest().encode()

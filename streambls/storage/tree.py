@@ -27,6 +27,7 @@ _BIT_GENERATORS = {
 }
 # Smaller arrays stay in the tree: a tensor has a fixed cost, and safetensors bounds its header.
 _MIN_TENSOR_BYTES = 16384
+_TENSOR_TYPES = {"<f8", "<f4", "<i8", "<i4", "<i2", "|i1", "<u8", "<u4", "<u2", "|u1", "|b1"}
 
 
 def flatten(root: object) -> tuple[bytes, Tensors]:
@@ -91,7 +92,7 @@ class _Writer:
         order = "F" if array.flags.fnc else "C"
         rows = array.T if order == "F" else array
         content: str | bytes
-        if array.nbytes >= _MIN_TENSOR_BYTES and array.dtype.kind in "biuf" and array.dtype.isnative:
+        if array.nbytes >= _MIN_TENSOR_BYTES and array.dtype.str in _TENSOR_TYPES:
             content = str(len(self.tensors))
             self.tensors[content] = np.ascontiguousarray(rows)
         else:
