@@ -30,6 +30,8 @@ _OPTIONS = {
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # A callee that is not inlined rounds differently when freshly compiled and when loaded from the cache.
+    "forceinline": True,
 }
 
 
@@ -38,9 +40,9 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
-    """A kernel that only kernels call. It becomes part of them, so passing it a large state costs nothing."""
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+def internal(function: Function) -> Function:
+    """A kernel that Python cannot call, which compiles much faster if it takes a large state."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
 
 
 def entry(function: Function) -> Function:

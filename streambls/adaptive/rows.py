@@ -38,7 +38,7 @@ from streambls.adaptive.state import (
 from streambls.adaptive.tail import UNLINKED, learn_tail, trust
 from streambls.adaptive.window import SEARCHED_ROWS, WINDOW_ROWS, measure_distances, recall
 from streambls.arrays import Floats, Ints
-from streambls.compiled import entry, inlined
+from streambls.compiled import entry, internal
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT
 from streambls.inputs.slots import has_room, learn_inputs, read_inputs
 from streambls.readout.head import Head, count_outputs, emit, learn, residual
@@ -72,7 +72,7 @@ def run_rows(handle: Any, keys: Ints, values: Floats, lessons: Floats, out: Floa
     return len(lessons)
 
 
-@inlined
+@internal
 def _predict_row(s: State, work: Work, keys: Ints, values: Floats) -> None:
     work.counts[N_REMEMBERED], work.counts[N_NEW_INPUTS] = -1, 0
     work.counts[N_INPUTS] = read_inputs(s.slots, keys, values, work.inputs)
@@ -82,7 +82,7 @@ def _predict_row(s: State, work: Work, keys: Ints, values: Floats) -> None:
     emit(s.head, work.scores, work.head, work.vectors[PREDICTION])
 
 
-@inlined
+@internal
 def _activate(s: State, work: Work) -> None:
     inputs, read, unlinked_sum = work.inputs, work.read, work.vectors[UNLINKED_SUM]
     plain, n_links, n_outputs = work.activations[TRACKER], len(s.links), count_outputs(s.head)
@@ -113,7 +113,7 @@ def _activate(s: State, work: Work) -> None:
     _spread_prior(plain, len(s.fast.pending), _FAST_PRIOR, work.activations[FAST])
 
 
-@inlined
+@internal
 def _spread_prior(plain: Floats, width: int, variance: float, out: Floats) -> None:
     """The constant gets the prior variance, and the other activations share twice as much."""
     for j in range(width):
@@ -121,7 +121,7 @@ def _spread_prior(plain: Floats, width: int, variance: float, out: Floats) -> No
     out[0] = math.sqrt(variance)
 
 
-@inlined
+@internal
 def _score(s: State, work: Work, weights: tuple[Floats, ...], delay: int, scores: Floats) -> None:
     n_outputs, n_learned, a = count_outputs(s.head), s.clock[LEARNED], work.activations
     predict(weights[SLOW], a[SLOW], n_outputs, scores[SLOW])
@@ -138,7 +138,7 @@ def _score(s: State, work: Work, weights: tuple[Floats, ...], delay: int, scores
             scores[expert, output] += scores[SLOW, output] if expert < NEAREST else from_tail
 
 
-@inlined
+@internal
 def _learn_row(s: State, work: Work, keys: Ints, values: Floats, lesson: Floats) -> None:
     # Weights count relative to their mean, which keeps the priors meaningful whatever their unit.
     s.signals[MEAN_WEIGHT] += (lesson[WEIGHT] - s.signals[MEAN_WEIGHT]) / min(s.clock[LEARNED] + 1, 1024)
@@ -162,7 +162,7 @@ def _learn_row(s: State, work: Work, keys: Ints, values: Floats, lesson: Floats)
     work.counts[N_NEW_INPUTS] = n_inputs - n_known
 
 
-@inlined
+@internal
 def _teach_head(s: State, work: Work, label: float, weight: float, delay: int) -> None:
     """The head learns how the experts do on rows as served, which for a late label is with older weights."""
     scores, prediction = work.scores, work.vectors[PREDICTION]
@@ -181,7 +181,7 @@ def _teach_head(s: State, work: Work, label: float, weight: float, delay: int) -
     )
 
 
-@inlined
+@internal
 def _copy_weights(readouts: tuple[Floats, ...], copies: Floats) -> None:
     for readout in range(len(readouts)):
         for output in range(len(readouts[readout])):
@@ -194,7 +194,7 @@ def _copy_weights(readouts: tuple[Floats, ...], copies: Floats) -> None:
                 older[j], newer[j] = newer[j], now[j]
 
 
-@inlined
+@internal
 def _keep_in_window(s: State, work: Work, weight: float) -> None:
     window, inputs, trusted = s.window, work.inputs, trust(s.tail)
     row, searched_row = s.clock[LEARNED] % WINDOW_ROWS, s.clock[LEARNED] % SEARCHED_ROWS
@@ -212,7 +212,7 @@ def _keep_in_window(s: State, work: Work, weight: float) -> None:
             window.raw[row, link] = inputs.raw[i]
 
 
-@inlined
+@internal
 def _teach_readouts(s: State, work: Work, weight: float) -> None:
     a, n_outputs = work.activations, count_outputs(s.head)
     target, errors = work.vectors[TARGET], work.vectors[ERRORS]
@@ -240,7 +240,7 @@ def _teach_readouts(s: State, work: Work, weight: float) -> None:
     update(s.fast, a[FAST], errors, n_outputs, weight)
 
 
-@inlined
+@internal
 def _find_errors(head: Head, target: Floats, scores: Floats, errors: Floats) -> float:
     loss = 0.0
     for output in range(count_outputs(head)):
@@ -249,7 +249,7 @@ def _find_errors(head: Head, target: Floats, scores: Floats, errors: Floats) -> 
     return loss
 
 
-@inlined
+@internal
 def _watch_for_drift(s: State, loss: float) -> None:
     """A cumulative sum of losses well above the usual one brings the next review forward."""
     n_learned = s.clock[LEARNED]
@@ -260,7 +260,7 @@ def _watch_for_drift(s: State, loss: float) -> None:
         s.clock[REVIEW_AT] = min(s.clock[REVIEW_AT], max(s.clock[ALARM_FROM], n_learned + 32))
 
 
-@inlined
+@internal
 def _remember_row(work: Work, keys: Ints, values: Floats) -> None:
     if len(keys) <= len(work.last_keys):
         work.counts[N_REMEMBERED] = len(keys)
@@ -268,7 +268,7 @@ def _remember_row(work: Work, keys: Ints, values: Floats) -> None:
             work.last_keys[j], work.last_values[j] = keys[j], values[j]
 
 
-@inlined
+@internal
 def _is_last_row(work: Work, keys: Ints, values: Floats) -> bool:
     if work.counts[N_REMEMBERED] != len(keys):
         return False

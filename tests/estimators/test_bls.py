@@ -46,7 +46,7 @@ def test_it_works_in_pipelines_and_ensembles():
     bagged = ensemble.BaggingClassifier(BLSClassifier(seed=1), n_models=3, seed=1)
     pipeline = compose.Discard("https") | preprocessing.StandardScaler() | bagged
     assert evaluate.progressive_val_score(datasets.Phishing(), pipeline, metrics.Accuracy()).get() > 0.87
-    regression = preprocessing.StandardScaler() | BLSRegressor(seed=1)
+    regression = compose.Discard("ordinal_date") | preprocessing.StandardScaler() | BLSRegressor(seed=1)
     assert evaluate.progressive_val_score(datasets.TrumpApproval(), regression, metrics.MAE()).get() < 0.5
 
 
