@@ -22,7 +22,7 @@ class Event(NamedTuple):
 
 
 class Ledger(threading.Thread):
-    """An event's id is its place in `events`. It is also its feature `serial`, which names it in the journal."""
+    """An event's id is its place in `events`. So is its feature `serial`, which names it in the journal."""
 
     def __init__(self, address: str, topic: str, label_topic: str | None, seed: int) -> None:
         super().__init__(daemon=True)

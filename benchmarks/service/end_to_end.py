@@ -49,8 +49,7 @@ def end_to_end(address: str, client: str, options: Namespace) -> None:
         equal += record["prediction"] == model.predict_one(row) and agree(record["probabilities"], shares)
         right += record["prediction"] == label
         model.learn_one(row, label)
-    print(
-        f"{client}: {len(served):,} predictions, {equal:,} equal to the library's, {right / len(rows):.2%} right"
-    )
+    accuracy = right / len(rows)
+    print(f"{client}: {len(served):,} predictions, {equal:,} equal to the library's, {accuracy:.2%} right")
     if equal != len(rows):
         sys.exit(1)
