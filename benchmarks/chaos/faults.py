@@ -61,7 +61,7 @@ class Fleet:
 
     def await_ready(self) -> None:
         if not wait_for(
-            lambda: self.restart_crashed() or all(map(Replica.is_ready, self.replicas)), 180, 0.2
+            lambda: self.restart_crashed() or all(map(Replica.is_ready, self.replicas)), 180, 0.5
         ):
             self.problems.append("the replicas did not all become ready")
 
@@ -78,7 +78,7 @@ class Fleet:
 
     def _owner(self) -> Replica:
         if not wait_for(
-            lambda: self.restart_crashed() or any(map(Replica.owns_shards, self.replicas)), 90, 0.2
+            lambda: self.restart_crashed() or any(map(Replica.owns_shards, self.replicas)), 90, 0.5
         ):
             self.problems.append("no replica took over")
         time.sleep(self._random.uniform(0, 1))

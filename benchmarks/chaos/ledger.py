@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from confluent_kafka import Producer
 
-TICK_SECONDS = 0.02
+TICK_SECONDS = 0.04
 EVENTS_A_TICK = 6
 LABELLED_SHARE = 0.9
 LONGEST_DELAY_SECONDS = 4
