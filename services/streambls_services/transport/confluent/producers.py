@@ -24,6 +24,7 @@ class ConfluentWriter:
     def __init__(self, clients: ClientFactory, transactional_id: str | None = None) -> None:
         self._timeout = clients.settings.request_timeout
         self._known_topics: set[str] = set()
+        # The callback must not refer to this writer, or the client would outlive it.
         failures: list[KafkaError] = []
 
         def on_failure(error: KafkaError, _: Message) -> None:
