@@ -1,5 +1,6 @@
 """No container engine is needed: the manifests' commands go to the real command line."""
 
+import logging
 import re
 import shutil
 import subprocess
@@ -35,6 +36,7 @@ def settings_from(monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("streambls_services.transport.connect.connect", stop)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(logging.getLogger("streambls_services"), "handlers", [])
     return run
 
 
@@ -49,7 +51,9 @@ def test_compose_serves_from_its_broker_to_its_prometheus(settings_from):
     assert f"//{settings.bootstrap_servers}" in COMPOSE["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"in {settings.input_topic} {settings.label_topic};" in COMPOSE["topics"]["command"][0]
     assert settings.metrics_host == "0.0.0.0"
-    assert f"streambls:{settings.metrics_port}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+    [job] = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
+    [target] = job["dns_sd_configs"]
+    assert (target["names"], target["port"]) == (["streambls"], settings.metrics_port)
 
 
 def test_compose_mounts_files_that_exist_and_opens_only_loopback():
