@@ -154,8 +154,8 @@ def test_a_rare_class_gets_about_its_rate(solver):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40_000, 2)), rng.random(40_000) < 0.001
     model = BLSClassifier(1, ELM(16), solver=solver)
-    model.learn_many(X, y)
-    assert 0.0005 < model.predict_proba_many(X)[:, model.classes.index(True)].mean() < 0.002
+    served = model.step(to_table(X), y).probabilities
+    assert 0.0005 < served[:, model.classes.index(True)].mean() < 0.002
 
 
 def test_forgetting_survives_a_stuck_input_and_follows_a_new_level():
