@@ -55,9 +55,7 @@ def print_summary(result: Result) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     late = f", each {result.delay:,} rows late" * bool(result.delay)
     nodes = result.history[-1].nodes
-    console.print(
-        f"{result.rows:,} rows, {result.labels:,} labels{late}. The model ends with {nodes:,} nodes."
-    )
+    console.print(f"{result.rows:,} rows, {result.labels:,} labels{late}. Nodes at the end: {nodes:,}.")
     why = f", since {result.task_reason} (--task changes it)" * bool(result.task_reason)
     console.print(f"Task: {result.task}{why}.\n", soft_wrap=True)
     console.print(

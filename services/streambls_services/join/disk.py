@@ -78,7 +78,10 @@ class Disk:
             delete(key)
         for start, stop in edit.deleted_ranges:
             batch.delete_range(start, stop)
-        self._db.write(batch)
+        try:
+            self._db.write(batch)
+        except Exception as error:
+            raise OSError(f"cannot write the waiting rows to {self._folder}: {error}") from None
 
     def clear(self) -> None:
         self.close()
