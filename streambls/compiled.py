@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -20,7 +20,6 @@ from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 State = TypeVar("State")
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 CACHE_LINE = 64
@@ -63,11 +62,11 @@ def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callabl
     return partial(function.compile(signature), handle)  # type: ignore[attr-defined]
 
 
-def by_first_argument(choices: dict[type, Callable[Arguments, Result]]) -> Callable[Arguments, Result]:
+def by_first_argument(choices: dict[type, Callable[..., Result]]) -> Callable[..., Result]:
     """One name for several kernels, chosen at compile time by the class of a NamedTuple."""
 
-    def choose(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        return choices[type(arguments[0])](*arguments, **named)
+    def choose(*arguments: Any) -> Result:
+        return choices[type(arguments[0])](*arguments)
 
     sample = next(iter(choices.values())).py_func  # type: ignore[attr-defined]
     choose = wraps(sample)(choose)

@@ -18,10 +18,15 @@ class Evidence(NamedTuple):
     held: float  # the weight of the rows
 
     def plus(self, other: "Evidence", factor: float = 1.0) -> "Evidence":
-        return Evidence(*(mine + factor * theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
+        return Evidence(
+            self.gram + factor * other.gram,
+            self.moment + factor * other.moment,
+            self.held + factor * other.held,
+        )
 
     def towards(self, other: "Evidence", share: float) -> "Evidence":
-        return self.plus(other.plus(self, -1.0), share)
+        # Scaling each side on its own keeps a huge `other` from cancelling what `self` says.
+        return self.plus(self, -share).plus(other, share)
 
     def solve(self) -> tuple[Floats, Floats]:
         P = inverse(self.gram + np.eye(len(self.gram)))

@@ -59,7 +59,7 @@ def draw_factors(
 
 def draw(rng: np.random.Generator, odds: Floats, size: int | tuple[int, ...]) -> Ints:
     cumulative = odds.cumsum()
-    return cumulative[:-1].searchsorted(rng.random(size) * cumulative[-1], side="right")
+    return np.asarray(cumulative[:-1].searchsorted(rng.random(size) * cumulative[-1], side="right"))
 
 
 def _directions(rng: np.random.Generator, kinds: Ints, differences: Singles, guide: Guide) -> Floats:

@@ -78,7 +78,8 @@ def _predict_row(s: State, work: Work, keys: Ints, values: Floats) -> None:
     work.counts[N_INPUTS] = read_inputs(s.slots, keys, values, work.inputs)
     _activate(s, work)
     measure_distances(s.window, work.read, work.search.distances)
-    _score(s, work, (s.slow.weights, s.tracker, s.medium.weights, s.fast.weights), np.int64(0), work.scores)
+    no_delay: Any = np.int64(0)  # A literal would compile `_score` a second time.
+    _score(s, work, (s.slow.weights, s.tracker, s.medium.weights, s.fast.weights), no_delay, work.scores)
     emit(s.head, work.scores, work.head, work.vectors[PREDICTION])
 
 

@@ -33,7 +33,7 @@ class Sample(NamedTuple):
         return max(self.Y.shape[1] - 1, 1)
 
     def last(self, count: int) -> Self:
-        return type(self)(*(part[len(part) - count :] for part in self))
+        return self._make(part[len(part) - count :] for part in self)
 
 
 def take_sample(state: State, n_rows: int) -> Sample:

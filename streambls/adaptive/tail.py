@@ -32,7 +32,7 @@ def new_tail(n_slots: int, n_outputs: int) -> Tail:
 @kernel
 def trust(tail: Tail) -> float:
     """The share of the tail's prediction that has lately come true. It is near 0 if the inputs are noise."""
-    return min(max((tail.record[_CROSS] + 1e-300) / (tail.record[_SQUARE] + 1e-300), 0.0), 1.0)  # type: ignore[no-any-return]
+    return min(max((tail.record[_CROSS] + 1e-300) / (tail.record[_SQUARE] + 1e-300), 0.0), 1.0)
 
 
 @kernel

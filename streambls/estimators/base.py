@@ -27,7 +27,7 @@ class Buffers(threading.local):
         self.lesson = np.zeros((1, 3))
         self.out = np.zeros((1, MAX_CLASSES))
         self.lesson_view = self.lesson.data
-        self.out_view = self.out[0].data
+        self.out_view: memoryview[float] = self.out[0].data
 
 
 buffers = Buffers()

@@ -46,7 +46,7 @@ def from_table(table: Table) -> Rows:
 
 def from_dict(x: Mapping[Any, Any]) -> Rows:
     """One row. Its values live in a buffer that this thread's next call may overwrite."""
-    return _local.layout(*x).read(x)  # type: ignore[no-any-return]
+    return _local.layout(*x).read(x)
 
 
 @lru_cache(maxsize=64)

@@ -21,7 +21,7 @@ _TRUSTED_COUNT = 8
 @kernel
 def standardise(scale: Floats, value: float) -> float:
     limit = CLIP if scale[COUNT] > CLIP * CLIP else math.sqrt(scale[COUNT])
-    return min(max((value - scale[CENTRE]) * scale[GAIN], -limit), limit)  # type: ignore[no-any-return]
+    return min(max((value - scale[CENTRE]) * scale[GAIN], -limit), limit)
 
 
 @kernel

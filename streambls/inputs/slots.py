@@ -76,7 +76,7 @@ def has_room(slots: Slots, values: Floats) -> bool:
 @kernel
 def read_inputs(slots: Slots, keys: Ints, values: Floats, inputs: Inputs) -> int:
     """Fill the buffer with the inputs that have a slot, and return their number. The slots do not change."""
-    count = np.int64(0)
+    count = 0
     for position in range(len(keys)):
         key, value = keys[position], values[position]
         slot = _find(slots, _identity(key, value)) if value == value else _NONE

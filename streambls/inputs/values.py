@@ -33,7 +33,7 @@ def cells(name: str, value: object) -> Iterator[tuple[Column, float]]:
 def is_missing(value: object) -> bool:
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True
-    differs = value != value
+    differs: object = value != value
     return differs is True or differs is np.True_
 
 

@@ -18,7 +18,8 @@ _FAVOUR = 8.0
 
 
 def new_shares(n_experts: int) -> Floats:
-    return np.array([_FAVOUR] + [1.0] * (n_experts - 1)) / (_FAVOUR + n_experts - 1)
+    odds = [_FAVOUR] + [1.0] * (n_experts - 1)
+    return np.array([share / sum(odds) for share in odds])
 
 
 @kernel

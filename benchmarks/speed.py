@@ -1,0 +1,201 @@
+"""CPU time of the default model beside river's adaptive random forest, in turn, on one core.
+
+    uv run python -m benchmarks.speed --data FOLDER [streams] [batches] [files] [scaling] [start]
+
+A new model predicts and then learns each row, so growth is included. Figures are medians of three turns.
+"""
+
+import argparse
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from river import forest
+from threadpoolctl import threadpool_limits
+
+from benchmarks import streams as sources
+from benchmarks.streams import Stream
+from streambls import BLSClassifier, BLSRegressor, load, save
+from streambls.storage import dumps
+
+TURNS = 3
+
+
+def in_turn(*runs, clock=time.process_time):
+    """The seconds of each run, as an array of shape (turns, runs)."""
+    seconds = np.zeros((TURNS, len(runs)))
+    for turn, which in np.ndindex(seconds.shape):
+        start = clock()
+        runs[which]()
+        seconds[turn, which] = clock() - start
+    return seconds
+
+
+def report(name, seconds, n_rows, labels):
+    """The first run is the peer's."""
+    costs, ratios = np.median(seconds, axis=0) / n_rows * 1e6, np.median(seconds[:, :1] / seconds, axis=0)
+    ours = (
+        f"{label} {cost:.1f} µs ({ratio:.1f}x)"
+        for label, cost, ratio in zip(labels, costs[1:], ratios[1:], strict=True)
+    )
+    print(f"{name}, {n_rows:,} rows: ARF {costs[0]:.0f} µs; " + "; ".join(ours), flush=True)
+
+
+def new_model(stream):
+    return (BLSRegressor if stream.is_regression else BLSClassifier)(seed=1)
+
+
+def new_peer(stream):
+    return (forest.ARFRegressor if stream.is_regression else forest.ARFClassifier)(seed=1)
+
+
+def one_by_one(model, rows, labels):
+    for x, y in zip(rows, labels, strict=True):
+        model.predict_one(x)
+        model.learn_one(x, y)
+    return model
+
+
+def clusters(n_rows, n_features, n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    X = (
+        rng.normal(size=(n_rows, n_features))
+        + rng.normal(size=(n_classes, n_features))[y] * 3 / n_features**0.5
+    )
+    return Stream(
+        f"{n_features} features, {n_classes} classes", pd.DataFrame(X).rename(columns=str), y.tolist()
+    )
+
+
+def streams(data):
+    def named(name):
+        return sources.read(data / "streams" / f"{name}.csv.gz")
+
+    shapes = [(20_000, 5, 2), (10_000, 50, 2), (3000, 1000, 2), (10_000, 20, 10), (3000, 20, 100)]
+    public = [*map(named, ["clf_electricity", "clf_weather", "clf_phishing"]), named("clf_adult").head(5000)]
+    regression = [named("reg_bike_hourly"), named("reg_trump_approval")]
+    for stream in [*public, *regression, *(clusters(*shape) for shape in shapes)]:
+        compare(stream, stream.X.to_dict("records"))
+    words = np.random.default_rng(0).zipf(1.3, (5000, 20)) % 5000
+    rows, y = [{f"w{word}": 1.0 for word in row} for row in words], (words[:, :5].sum(axis=1) % 2).tolist()
+    seconds = in_turn(
+        lambda: one_by_one(forest.ARFClassifier(seed=1), rows, y),
+        lambda: one_by_one(BLSClassifier(seed=1), rows, y),
+    )
+    report("sparse dicts", seconds, len(y), ["dicts"])
+
+
+def compare(stream, rows):
+    seconds = in_turn(
+        lambda: one_by_one(new_peer(stream), rows, stream.y),
+        lambda: one_by_one(new_model(stream), rows, stream.y),
+        lambda: new_model(stream).predict_then_learn_many(stream.X, stream.y),
+    )
+    report(stream.name, seconds, len(rows), ["dicts", "one dataframe"])
+
+
+def batches(data):
+    stream = sources.read(data / "streams" / "clf_electricity.csv.gz")
+    for size in (1, 10, 100, 1000, 10_000):
+        compare_batches(stream.head(size * 5000), size)
+
+
+def compare_batches(stream, size):
+    rows, y, starts = stream.X.to_dict("records"), np.array(stream.y), range(0, len(stream.y), size)
+
+    def runner(X):
+        parts = [(X[start : start + size], y[start : start + size]) for start in starts]
+
+        def run():
+            model = new_model(stream)
+            for part in parts:
+                model.predict_then_learn_many(*part)
+
+        return run
+
+    tables = {
+        "numpy": stream.X.to_numpy(),
+        "pandas": stream.X,
+        "polars": pl.DataFrame(stream.X.to_dict("list")),
+    }
+    seconds = in_turn(lambda: one_by_one(new_peer(stream), rows, stream.y), *map(runner, tables.values()))
+    report(f"batches of {size:,}", seconds, len(y), tables)
+
+
+def files(data):
+    stream = sources.read(data / "streams" / "clf_electricity.csv.gz")
+    ours, peer = (
+        one_by_one(new(stream), stream.X.to_dict("records"), stream.y) for new in (new_model, new_peer)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        own, theirs = Path(folder, "model"), Path(folder, "pickle")
+        seconds = in_turn(
+            lambda: save(ours, own),
+            lambda: load(own),
+            lambda: theirs.write_bytes(pickle.dumps(peer)),
+            lambda: pickle.loads(theirs.read_bytes()),
+        )
+        times = dict(
+            zip(["save", "load", "ARF pickle", "ARF unpickle"], np.median(seconds, axis=0), strict=True)
+        )
+        print("; ".join(f"{name} {value * 1e3:.1f} ms" for name, value in times.items()))
+        print(f"{own.stat().st_size / 1e3:.0f} kB; ARF {theirs.stat().st_size / 1e3:.0f} kB")
+
+        million = clusters(1_000_000, 10, 2)
+        pl.DataFrame(million.X.to_dict("list") | {"target": million.y}).write_csv(Path(folder, "rows.csv"))
+        evaluate = [
+            "-m",
+            "streambls_services",
+            "evaluate",
+            Path(folder, "rows.csv"),
+            "--target",
+            "target",
+            "--json",
+        ]
+        print(f"evaluate, a million rows of 10 features: {wall_seconds(*evaluate):.1f} s of wall time")
+
+
+def scaling(_):
+    for n_rows in (100_000, 1_000_000):
+        stream = clusters(n_rows, 10, 2)
+        model, start = new_model(stream), time.process_time()
+        model.predict_then_learn_many(stream.X, stream.y)
+        print(
+            f"{n_rows:,} rows: {time.process_time() - start:.2f} s, model of {len(dumps(model)) / 1e3:.0f} kB"
+        )
+
+
+def start(_):
+    first = (
+        "import streambls; m = streambls.BLSClassifier(); m.learn_one({'x': 1}, 1); m.predict_one({'x': 2})"
+    )
+    print(f"streambls --help: {wall_seconds('-m', 'streambls_services', '--help'):.2f} s of wall time")
+    print(f"import to first prediction: {wall_seconds('-c', first):.2f} s of wall time")
+
+
+def wall_seconds(*arguments):
+    def run():
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    return statistics.median(in_turn(run, clock=time.perf_counter)[:, 0])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (streams, batches, files, scaling, start)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=" | ".join(parts))
+    arguments = parser.parse_args()
+    for kind in (BLSClassifier, BLSRegressor):
+        kind().learn_many(*clusters(300, 5, 2)[1:3])
+    with threadpool_limits(1):
+        for name in arguments.parts:
+            parts[name](arguments.data)
