@@ -83,7 +83,10 @@ class KeyedClassifier(_KeyedTables):
             raise ValueError(f"the shared model must be a streambls classifier, not a {type(model).__name__}")
         super().__init__(model, max_keys, retire_after, seed)
         self._head = head.with_room(new_class_head(1), max(len(model.classes), 2))
-        self._head.known[0] = len(model.classes)
+        if n_classes := len(model.classes):
+            # A head comes to know classes by learning their labels, and the last implies the others.
+            scores, work = np.zeros((3, n_classes)), head.new_work(self._head)
+            head.learn(self._head, scores[:1], work, scores[1], n_classes - 1.0, 1.0, scores[2])
 
     @property
     def classes(self) -> list[Any]:

@@ -198,3 +198,11 @@ def test_outside_features_may_come_late():
     np.testing.assert_array_equal(
         keyed.step(keys[200:], y[200:], X[200:]).mean, single.step(y[200:], X[200:]).mean
     )
+
+
+def test_a_trained_classifier_serves_the_first_key_at_once():
+    keys, X, y = stream(2000, 50)
+    shared, labels = BLSClassifier(seed=1), np.digitize(y, [-0.5, 1.5])
+    shared.learn_many(X, labels)
+    predicted = KeyedClassifier(shared, seed=1).step(keys, X)
+    assert (np.array(predicted.classes)[predicted.best] == shared.predict_many(X)).all()
