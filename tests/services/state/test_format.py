@@ -1,0 +1,85 @@
+"""State topics that an earlier release wrote must still be continued.
+
+When the format gains a version, add a sample: uv run python -m tests.services.state.test_format FILE
+"""
+
+import gzip
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from streambls.storage import dumps, loads, save
+from streambls_services.errors import UserError
+from streambls_services.state.chunks import read_batches
+from streambls_services.state.control import ReplaceModel, SetLearning, send_commands
+from streambls_services.state.history import list_models
+from streambls_services.state.layout import TOPIC_CONFIGS, Home, state_topic
+from streambls_services.transport.interface import partitions_of
+from tests.services.shard.driver import Recorder
+from tests.services.worker.simulation import World
+
+HOME = Home("streambls", 0, 1)
+TOPICS = ["events", "labels", *(state_topic("streambls", role) for role in TOPIC_CONFIGS)]
+
+
+def new_world(folder):
+    # The library has samples of its own models.
+    save(Recorder(), folder / "model")
+    return World(folder, task="regression", model_file=folder / "model")
+
+
+def make_sample(world):
+    """One row waits in the snapshot and one in the journal, which also holds each kind of command."""
+    process = world.start()
+    world.send("events", {"id": "in snapshot", "x": 1})
+    process.catch_up()
+    process.owner.finish()
+    process.kill()
+    for command in (SetLearning(True), ReplaceModel(dumps(Recorder()))):
+        with pytest.raises(UserError, match="queued"):
+            send_commands(world.transport, {HOME: command}, timeout=0)
+    world.send("events", {"id": "in journal", "x": 2})
+    world.send("events", {"id": "learned", "x": 3, "label": 30})
+    world.run()
+    return [
+        (*partition, offset, key, value)
+        for topic in TOPICS
+        for partition in partitions_of(world.transport.describe_topic(topic))
+        for batch in read_batches(world.transport, partition)
+        for offset, key, value in zip(batch.offsets, batch.keys, batch.values, strict=True)
+    ]
+
+
+def restore(world, records):
+    for role, configs in TOPIC_CONFIGS.items():
+        world.transport.create_topic(state_topic("streambls", role), 1, configs)
+    writer, ends = world.transport.writer(), {}
+    for topic, number, offset, key, value in records:
+        gap = [None] * (offset - ends.get((topic, number), 0))
+        writer.write(topic, [*gap, value], [*gap, key], partition=number)
+        ends[topic, number] = offset + 1
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_service_continues_from_the_topics_of_each_format_version(tmp_path, version):
+    world = new_world(tmp_path)
+    restore(world, loads(gzip.decompress((Path(__file__).parent / f"topics-v{version}.gz").read_bytes())))
+    world.send("labels", {"id": "in snapshot", "label": 10})
+    world.send("labels", {"id": "in journal", "label": 20})
+    world.send("events", {"id": "new", "x": 4}, time=world.time + 1)
+    world.time += 2
+    process = world.start()
+    process.catch_up()
+    assert [(row["x"], y) for row, y, _ in process.owner.shard.model.learned] == [(3, 30), (1, 10), (2, 20)]
+    assert [(each["id"], each["model_version"], each["model_epoch"]) for each in world.read()] == [
+        ("new", 3, 1)
+    ]
+    assert [kept.kind for kept in list_models(world.transport, HOME)] == ["daily", "replaced"]
+    process.kill()
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        Path(sys.argv[1]).write_bytes(gzip.compress(dumps(make_sample(new_world(Path(folder))))))
