@@ -33,7 +33,7 @@ def export(
     at: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME_HELP)] = None,
 ) -> None:
     """Save a service's model to a file. No worker needs to be running."""
-    from streambls.storage.files import write_atomically
+    from streambls.storage import save
     from streambls_services.state.history import model_at, present_model
 
     with _reach(target) as (transport, homes):
@@ -43,7 +43,7 @@ def export(
             )
         home = homes[0]
         model = model_at(transport, home, _parse_time(at)).model if at else present_model(transport, home)
-    write_atomically(model, file)
+    save(model, file)
     print(f"saved the model to {file}")
 
 
@@ -78,13 +78,16 @@ def rollback(
     time: Annotated[str, typer.Argument(help=_TIME_HELP)], target: Target, timeout: Timeout = 60
 ) -> None:
     """Go back to an earlier model. Offsets stay where they are, and no prediction is repeated."""
+    from streambls.storage import dumps
     from streambls_services.state.control import ReplaceModel, send_commands
     from streambls_services.state.history import model_at
 
     moment = _parse_time(time)
     with _reach(target) as (transport, homes):
         chosen = {home: model_at(transport, home, moment) for home in homes}
-        send_commands(transport, {home: ReplaceModel(kept.model) for home, kept in chosen.items()}, timeout)
+        send_commands(
+            transport, {home: ReplaceModel(dumps(kept.model)) for home, kept in chosen.items()}, timeout
+        )
     for home, kept in chosen.items():
         print(f"shard {home.shard} is back at model version {kept.version}, of {_format_time(kept.time)}")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from streambls.storage import dumps, stored
 from streambls_services.shard.shard import Shard
-from streambls_services.state.chunks import read_values
+from streambls_services.state.chunks import Chunk, read_values, split
 from streambls_services.state.layout import Home
 from streambls_services.transport.interface import Transport
 
@@ -22,15 +22,18 @@ class Archived:
     time: int
     version: int
     epoch: int
-    model: bytes
+    model: Any
 
     @classmethod
     def of(cls, shard: Shard, slot: str, now: int) -> Self:
-        return cls(slot, now, shard.report().model_version, shard.state.epoch, dumps(shard.model))
+        return cls(slot, now, shard.report().model_version, shard.state.epoch, shard.model)
 
     @property
     def kind(self) -> str:
         return self.slot.partition("-")[0]
+
+    def chunks(self, home: Home) -> list[Chunk]:
+        return split(home.archive, dumps(self), self.slot)
 
 
 def due_slot(archived_at: int, now: int, keep_hourly: int, keep_daily: int) -> str | None:

@@ -22,10 +22,13 @@ _FORMAT = b"sbc1"
 class Chunk(NamedTuple):
     partition: Partition
     key: bytes | None
-    value: bytes
+    header: bytes
+    body: memoryview
 
     def write(self, sink: Sink) -> None:
-        sink.write(self.partition.topic, [self.value], [self.key], partition=self.partition.number)
+        sink.write(
+            self.partition.topic, [self.header + self.body], [self.key], partition=self.partition.number
+        )
 
 
 class Whole(NamedTuple):
@@ -51,7 +54,8 @@ def split(partition: Partition, data: bytes, slot: str | None = None) -> list[Ch
         Chunk(
             partition,
             f"{slot}/{index}".encode() if slot else None,
-            _HEADER.pack(_FORMAT, identity, index, len(starts)) + view[start : start + CHUNK_BYTES],
+            _HEADER.pack(_FORMAT, identity, index, len(starts)),
+            view[start : start + CHUNK_BYTES],
         )
         for index, start in enumerate(starts)
     ]

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from streambls.storage import dumps
+from threadpoolctl import threadpool_limits
+
 from streambls_services.errors import UserError
 from streambls_services.shard.settings import ShardSettings
 from streambls_services.shard.shard import Shard
@@ -18,7 +20,7 @@ from streambls_services.transport.interface import Transport
 ATTEMPTS = 5
 
 
-def present_model(transport: Transport, home: Home) -> bytes:
+def present_model(transport: Transport, home: Home) -> Any:
     """The model as of the last commit."""
     for _ in range(ATTEMPTS - 1):
         try:
@@ -29,8 +31,8 @@ def present_model(transport: Transport, home: Home) -> bytes:
 
 
 def list_models(transport: Transport, home: Home) -> list[Archived]:
-    """What can be rolled back to, oldest first, without the models' bytes."""
-    by_slot = {each.slot: replace(each, model=b"") for each in _kept_models(transport, home)}
+    """What can be rolled back to, oldest first, without the models themselves."""
+    by_slot = {each.slot: replace(each, model=None) for each in _kept_models(transport, home)}
     return sorted(by_slot.values(), key=lambda each: each.time)
 
 
@@ -45,14 +47,14 @@ def model_at(transport: Transport, home: Home, time: int) -> Archived:
 def _kept_models(transport: Transport, home: Home) -> Iterator[Archived]:
     yield from read_archive(transport, home)
     snapshot, shard = _from_snapshot(transport, home)
-    if snapshot.time != snapshot.archived_at:
-        yield Archived.of(shard, "latest", snapshot.time)
+    yield Archived.of(shard, "latest", snapshot.time)
 
 
-def _replayed_model(transport: Transport, home: Home) -> bytes:
+def _replayed_model(transport: Transport, home: Home) -> Any:
     snapshot, shard = _from_snapshot(transport, home)
-    recover(transport, home, snapshot, shard, None)
-    return dumps(shard.model)
+    with threadpool_limits(1):  # As in the worker, so that replay gives the same bits.
+        recover(transport, home, snapshot, shard, None)
+    return shard.model
 
 
 def _from_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, Shard]:

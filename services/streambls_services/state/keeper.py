@@ -78,8 +78,10 @@ class Keeper:
         """Call it only between transactions, when the shard holds exactly what is committed."""
         settings, home, position = self._settings, self._home, self.journal.position
         if slot := due_slot(self._archived_at, now, settings.keep_hourly, settings.keep_daily):
-            self.outbox.add_archived(Archived.of(shard, slot, now))
+            # The snapshot stays due and follows, so that memory never holds both copies of a large model.
+            self.outbox.add(Archived.of(shard, slot, now).chunks(home))
             self._archived_at = now
+            return
         oldest_needed = (
             position if store is None else self._secure_waiting_rows(store, len(shard.state.field_types))
         )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from streambls.storage import dumps, stored
 from streambls_services.shard.state import ShardState
-from streambls_services.state.archive import Archived
 from streambls_services.state.chunks import Chunk, read_values, split
 from streambls_services.state.journal import Offsets, Progress
 from streambls_services.state.layout import Home
@@ -82,11 +81,11 @@ class Outbox:
 
     def add_snapshot(self, snapshot: Snapshot) -> int:
         data = dumps(snapshot)
-        self._chunks += split(self._home.snapshots, data)
+        self.add(split(self._home.snapshots, data))
         return len(data)
 
-    def add_archived(self, archived: Archived) -> None:
-        self._chunks += split(self._home.archive, dumps(archived), archived.slot)
+    def add(self, chunks: list[Chunk]) -> None:
+        self._chunks += chunks
 
     def write_some(self, sink: Sink) -> None:
         # A huge model takes larger bites, or the journal would outgrow it before it is whole.

@@ -119,14 +119,15 @@ class Owner:
     def _apply(self, command: Command) -> str | None:
         """Returns the reason if the shard refuses."""
         slot, now = replaced_slot(self.shard.state.epoch), self.service.now()
-        replaced = Archived.of(self.shard, slot, now) if isinstance(command, ReplaceModel) else None
+        replaced = (
+            Archived.of(self.shard, slot, now).chunks(self.home) if isinstance(command, ReplaceModel) else []
+        )
         try:
             command.apply(self.shard)
         except ValueError as error:
             log.warning("shard %d refused to %s: %r", self.home.shard, command, str(error))
             return str(error)
-        if replaced:
-            self.keeper.outbox.add_archived(replaced)
+        self.keeper.outbox.add(replaced)
         log.info("shard %d was told to %s", self.home.shard, command)
         return None
 

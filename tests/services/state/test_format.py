@@ -27,7 +27,7 @@ TOPICS = ["events", "labels", *(state_topic("streambls", role) for role in TOPIC
 def new_world(folder):
     # The library has samples of its own models.
     save(Recorder(), folder / "model")
-    return World(folder, task="regression", model_file=folder / "model")
+    return World(folder, task="regression", model_file=folder / "model", replay_budget=1e9)
 
 
 def make_sample(world):
@@ -76,7 +76,7 @@ def test_a_service_continues_from_the_topics_of_each_format_version(tmp_path, ve
     assert [(each["id"], each["model_version"], each["model_epoch"]) for each in world.read()] == [
         ("new", 3, 1)
     ]
-    assert [kept.kind for kept in list_models(world.transport, HOME)] == ["daily", "replaced"]
+    assert {kept.kind for kept in list_models(world.transport, HOME)} == {"daily", "replaced", "latest"}
     process.kill()
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 import streambls
-from streambls.storage import dumps, loads
+from streambls.storage import dumps
 from streambls_services.errors import UserError
 from streambls_services.settings import TopicSettings
 from streambls_services.state.chunks import read_values, split
@@ -159,7 +159,9 @@ def test_state_stays_small_however_long_the_service_runs_with_one_row_waiting(wo
     process.kill()
     assert len(list(read_values(world.transport, HOME.journal))) <= 2
     assert len(list(read_values(world.transport, HOME.snapshots))) == 1
-    assert sorted(kept.kind for kept in list_models(world.transport, HOME)) == 2 * ["daily"] + 3 * ["hourly"]
+    assert sorted(kept.kind for kept in list_models(world.transport, HOME)) == 2 * ["daily"] + 3 * [
+        "hourly"
+    ] + ["latest"]
     world.send("labels", {"id": "slow", "label": True})
     assert world.run(state_dir=world.folder / "empty").model_version == 81
 
@@ -173,14 +175,14 @@ def test_a_rollback_restores_the_weights_repeats_nothing_and_can_be_undone(world
         process.catch_up()
     old = model_at(world.transport, HOME, 1000 * (START + HOUR))
     world.time += 1
-    command(world, process, ReplaceModel(old.model))
+    command(world, process, ReplaceModel(dumps(old.model)))
     process.kill()
     world.send("events", {"id": "after", "x": 4})
     world.run()
     *before, after = world.read()
     assert (len(before), after["model_version"], after["model_epoch"]) == (50, 20, 1)
     assert after["probabilities"]["true"] == pytest.approx(
-        loads(old.model).predict_proba_one({"x": 4})[True], abs=1e-4
+        old.model.predict_proba_one({"x": 4})[True], abs=1e-4
     )
     assert model_at(world.transport, HOME, 1000 * world.time).version == 50
 
@@ -258,7 +260,7 @@ def test_the_exported_model_is_the_one_that_the_library_would_have_learned(world
     library = streambls.OSELMClassifier(n_hidden=8, seed=1)
     for number in range(40):
         library.learn_one({"x": number % 5}, number % 5 > 2)
-    exported = loads(present_model(world.transport, HOME))
+    exported = present_model(world.transport, HOME)
     assert exported.predict_proba_one({"x": 3}) == pytest.approx(library.predict_proba_one({"x": 3}))
 
 
