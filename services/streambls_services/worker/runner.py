@@ -66,11 +66,9 @@ class Runner(threading.Thread):
                 self.trouble = None
                 while not self.is_stopping:
                     self.beat_at = time.monotonic()
-                    served = owner.step(IDLE_POLL_SECONDS)
-                    if served < MAX_BATCH:
-                        time.sleep(
-                            max(0, self.beat_at + self._service.settings.commit_interval - time.monotonic())
-                        )
+                    next_turn = self.beat_at + self._service.settings.commit_interval
+                    if owner.step(IDLE_POLL_SECONDS) < MAX_BATCH:
+                        time.sleep(max(0, next_turn - time.monotonic()))
                 if self._leaves_snapshot:
                     owner.finish()
             except RETRIABLE as error:
