@@ -62,18 +62,18 @@ def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callabl
     return partial(function.compile(signature), handle)  # type: ignore[attr-defined]
 
 
-def by_first_argument(choices: dict[type, Callable[..., Result]]) -> Callable[..., Result]:
+def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
     """One name for several kernels, chosen at compile time by the class of a NamedTuple."""
 
-    def choose(*arguments: Any) -> Result:
+    def choose(*arguments: Any) -> Any:
         return choices[type(arguments[0])](*arguments)
 
-    sample = next(iter(choices.values())).py_func  # type: ignore[attr-defined]
+    sample = next(iter(choices.values())).py_func
     choose = wraps(sample)(choose)
 
     @overload(choose, jit_options=_OPTIONS | {"_nrt": False}, strict=False)  # type: ignore[untyped-decorator]
     def specialise(first: Any, *others: Any) -> Any:
-        return choices[first.instance_class].py_func  # type: ignore[attr-defined]
+        return choices[first.instance_class].py_func
 
     return choose
 

@@ -1,6 +1,6 @@
 """The window's rows as a regression problem for the slow read-out."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,9 @@ class Sample(NamedTuple):
         """How many of the outputs are independent: one-hot targets add up to one."""
         return max(self.Y.shape[1] - 1, 1)
 
-    def last(self, count: int) -> Self:
-        return self._make(part[len(part) - count :] for part in self)
+    def last(self, count: int) -> "Sample":
+        rows = slice(len(self.Y) - count, None)
+        return Sample(self.read[rows], self.A[rows], self.Y[rows], self.roots[rows], self.losses[rows])
 
 
 def take_sample(state: State, n_rows: int) -> Sample:
