@@ -1,0 +1,54 @@
+"""Install the wheel with no extras outside the checkout, and run the demo and the service from there."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).absolute().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from deploy.local_kafka import LocalKafka  # noqa: E402
+
+N_ROWS = 500
+
+
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout
+
+
+def install():
+    run("uv", "build", "-q", "--wheel", "--out-dir", ".", ROOT)
+    run("uv", "venv", "-q", "--python", sys.executable, "venv")
+    run("uv", "pip", "install", "-q", "--python", "venv/bin/python", *Path().glob("*.whl"))
+    return Path("venv/bin/streambls").absolute()
+
+
+def serve_a_file(streambls, brokers):
+    Path("rows.csv").write_text("x,y\n" + "".join(f"{row % 7},{row % 7 > 3}\n" for row in range(N_ROWS)))
+    run(streambls, "produce", "rows.csv", "--target", "y", brokers)
+    service = subprocess.Popen([streambls, "serve", "--metrics-port=0", brokers])
+    try:
+        lines, deadline = [], time.monotonic() + 120
+        while len(lines) < N_ROWS and service.poll() is None and time.monotonic() < deadline:
+            # This fails until the service has created the topic.
+            tail = [streambls, "tail", "--from-beginning", "--no-follow", brokers]
+            lines = subprocess.run(tail, capture_output=True, text=True).stdout.splitlines()
+    finally:
+        service.terminate()
+    assert service.wait(30) == 0
+    predictions = [json.loads(line)["prediction"] for line in lines]
+    assert len(predictions) == N_ROWS
+    assert predictions[100:] == [row % 7 > 3 for row in range(100, N_ROWS)]
+
+
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    command = install()
+    print(run(command, "demo", "--duration=2", "--metrics-port=0"))
+    with LocalKafka() as kafka:
+        serve_a_file(command, f"--bootstrap-servers={kafka.address()}")
+    print("The installed wheel runs the demo and the service.")
