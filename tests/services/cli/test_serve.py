@@ -92,6 +92,9 @@ def test_a_standby_on_an_empty_disk_takes_over_a_model_larger_than_a_record(depl
     service.predictions(51)
     service.model("export", service.folder / "exported.bls")
     service.model("import", service.folder / "exported.bls")
+    capsys.readouterr()
+    service.model("list")
+    service.model("rollback", re.search(r"(\S+) +0 +replaced +50 +0", capsys.readouterr().out)[1])
     service.send("events", [{"id": 51, "x": 0}], partition=1)
     service.predictions(52)
     standby.send_signal(signal.SIGTERM)
@@ -100,13 +103,11 @@ def test_a_standby_on_an_empty_disk_takes_over_a_model_larger_than_a_record(depl
     served = sorted(service.predictions(52), key=lambda each: int(each["id"]))
     assert [int(each["id"]) for each in served] == list(range(52))
     last = [(each["model_version"], each.get("model_epoch", 0), each["prediction"]) for each in served[-2:]]
-    assert last == [(50, 0, True), (50, 1, False)]
+    assert last == [(50, 0, True), (50, 2, False)]
     assert (service.folder / "exported.bls").stat().st_size > 1_048_588
     assert streambls.load(service.folder / "exported.bls").n_learned == 50
     events = [Partition(f"{service.name}-events", number) for number in range(2)]
     assert service.transport.group_offsets(service.name, events) == dict(zip(events, [50, 2], strict=True))
-    service.model("list")
-    assert re.search(r"Z +0 +replaced +50 +0", capsys.readouterr().out)
 
 
 def test_a_missing_topic_and_a_taken_port_are_one_line_each(broker, name):
