@@ -6,7 +6,13 @@ from contextlib import ExitStack, closing
 import pytest
 
 from streambls_services.transport.connect import connect
-from streambls_services.transport.errors import Fenced, OffsetOutOfRange, RecordTooLarge, TransportError
+from streambls_services.transport.errors import (
+    Fenced,
+    OffsetOutOfRange,
+    RecordTooLarge,
+    TransactionFailed,
+    TransportError,
+)
 from streambls_services.transport.in_process import Cluster, InProcessTransport
 from streambls_services.transport.interface import MAX_RECORD_BYTES, Partition, partitions_of
 from streambls_services.transport.settings import ConnectionSettings
@@ -157,6 +163,19 @@ def test_a_newer_writer_fences_the_older_and_aborts_its_transaction(transport, p
     newer.write(name, [b"newer"])
     newer.commit()
     assert column(read(transport, partition, 4), "values") == [b"newer"]
+
+
+def test_a_fenced_writer_with_records_in_flight_fails_as_a_transaction(transport, partition, name, opened):
+    older = opened(transport.transactional_writer(name))
+    opened(transport.transactional_writer(name))
+
+    def publish():
+        older.write(name, [b"x"] * 100)
+        time.sleep(0.2)
+        older.commit()
+
+    with pytest.raises(TransactionFailed):
+        publish()
 
 
 def test_offsets_commit_with_the_transaction_and_only_for_a_member(transport, partition, name, opened):

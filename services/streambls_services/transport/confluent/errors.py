@@ -58,3 +58,9 @@ def translating(doing: str, otherwise: type[TransportError] = Unavailable) -> It
         yield
     except KafkaException as error:
         raise translate(error.args[0], doing, otherwise) from None
+    except SystemError as error:
+        # After a fatal error the client goes on calling back, and Python then wraps that error like this.
+        cause = error.__cause__
+        if isinstance(cause, KafkaException):
+            raise translate(cause.args[0], doing, otherwise) from None
+        raise otherwise(f"cannot {doing}: the client has failed") from None

@@ -127,7 +127,7 @@ class ConfluentTransactionalWriter(ConfluentWriter):
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            with suppress(KafkaException):
+            with suppress(TransportError), translating("abort"):
                 self._producer.abort_transaction(CLOSE_SECONDS)
         super().close()
 
