@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints
-from streambls.compiled import by_first_argument, entry, kernel
+from streambls.compiled import by_first_argument, entry, internal, kernel
 from streambls.forecasting.broad import BroadNetwork, learn_broad, predict_broad
 from streambls.forecasting.orelm import ORELMNetwork, learn_orelm, predict_orelm
 from streambls.forecasting.outside import (
@@ -171,7 +171,7 @@ def _run(
         _forecast(engine, work, series, work.no_features, out[MEANS, i], out[SDS, i])
 
 
-@kernel
+@internal
 def _read(engine: Engine, work: Work, series: Series, value: float, features: Floats, learns: bool) -> None:
     facts, is_gap = series.facts, value != value
     path = Path(facts, series.history, series.trial, np.int64(0))  # type: ignore[arg-type]
@@ -195,7 +195,7 @@ def _read(engine: Engine, work: Work, series: Series, value: float, features: Fl
         search_seasons(path, work.seasons)
 
 
-@kernel
+@internal
 def _teach(
     engine: Engine,
     work: Work,
@@ -243,7 +243,7 @@ def _forecast(
         sds[step] = spread(series, engine.stretches, step)
 
 
-@kernel
+@internal
 def _add_outside(
     engine: Engine, work: Work, series: Series, path: Path, blind: float, before: Floats, now: Floats
 ) -> float:
@@ -257,7 +257,7 @@ def _add_outside(
     return 0.0
 
 
-@kernel
+@internal
 def _copy(source: Floats, destination: Floats) -> None:
     for j in range(len(source)):
         destination[j] = source[j]

@@ -6,7 +6,7 @@ None depends on the level, so one read-out serves series of any level and unit.
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.forecasting.series import COUNT, LONG_SEASON, SCALE, SHORT_SEASON, Path, lagged, reach
 
 # Entries of the memory: how far the last value is above each running mean, and each season's usual offset.
@@ -31,7 +31,7 @@ def rank_inputs(lags: int) -> Floats:
     return importance
 
 
-@kernel
+@internal
 def read_lags(path: Path, lags: int, memory: Floats, inputs: Floats) -> None:
     """Fill the inputs for the value that follows the path, and move the memory up to its last value."""
     last, count = lagged(path, 1), path.facts[COUNT] + path.length
@@ -87,7 +87,7 @@ def _read_season(path: Path, period: int, offset: Floats, leading: Floats, trail
     _read_likeliest(path, period, cycles, trailing[5:])
 
 
-@kernel
+@internal
 def _read_likeliest(path: Path, period: int, cycles: int, inputs: Floats) -> None:
     """How the series moved in the cycles most like this one, which skips holidays or picks them."""
     total = 1e-300

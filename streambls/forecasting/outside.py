@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.forecasting.series import MEAN, SCALE, Path, lagged
 from streambls.nodes.recurrent import add_product
 from streambls.readout.tiers import Tiers, learn_tiers, new_own, new_tiers, predict_tiers
@@ -46,7 +46,7 @@ def new_outside(n_times: int, rng: np.random.Generator) -> tuple[Outside, Floats
     return Outside(W, tiers, n_times), new_own(tiers)
 
 
-@kernel
+@internal
 def is_known(features: Floats) -> bool:
     known = False
     for value in features:
@@ -82,7 +82,7 @@ def predict_outside(
     return scale * predict_tiers(outside.tiers, own, a, work[_SCORES])  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def learn_outside(
     outside: Outside, own: Floats, path: Path, work: Floats, error: float, weight: float
 ) -> None:

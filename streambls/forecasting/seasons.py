@@ -3,7 +3,7 @@
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.forecasting.series import COUNT, LONG_SEASON, NEXT_SEARCH, SHORT_SEASON, Path, lagged, reach
 
 _MULTIPLES = 6
@@ -59,7 +59,7 @@ def _raise_gains(values: Floats, gains: Floats) -> None:
         gains[lag] = max(gains[lag], 1 - variance * lag / total)
 
 
-@kernel
+@internal
 def _mean_gain(gains: Floats, period: int) -> float:
     count, total = min((len(gains) - 1) // period, _MULTIPLES), 0.0
     for multiple in range(1, count + 1):

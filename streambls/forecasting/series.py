@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.storage import stored
 
 # Entries of `Series.facts`. SCALE is the usual size of a change, and ERROR that of a one-step error.
@@ -57,7 +57,7 @@ def lay_out(series: Series) -> tuple[Layout, Floats]:
     return Layout(*np.cumsum([len(part) for part in series]).tolist()), np.concatenate(series)
 
 
-@kernel
+@internal
 def view(row: Floats, ends: Layout) -> Series:
     return Series(
         row[: ends.facts],
@@ -71,13 +71,13 @@ def view(row: Floats, ends: Layout) -> Series:
     )
 
 
-@kernel
+@internal
 def reach(path: Path) -> int:
     """The largest lag that is known. A step ahead counts from its own time, so this grows along a path."""
     return min(int(path.facts[COUNT]), len(path.history)) + path.length
 
 
-@kernel
+@internal
 def lagged(path: Path, lag: int) -> float:
     """The value `lag` steps before the one to predict, or the oldest known."""
     lag = min(lag, reach(path))
@@ -86,14 +86,14 @@ def lagged(path: Path, lag: int) -> float:
     return path.history[(int(path.facts[COUNT]) + path.length - lag) & (len(path.history) - 1)]  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def append(series: Series, value: float) -> None:
     series.history[int(series.facts[COUNT]) & (len(series.history) - 1)] = value
     series.facts[COUNT] += 1
     series.facts[MEAN] += (value - series.facts[MEAN]) / min(series.facts[COUNT], _SCALE_MEMORY)
 
 
-@kernel
+@internal
 def restart(series: Series) -> None:
     """Forget the past values, which say nothing of those to come. The seasons and what was learned stay."""
     for fact in range(N_FACTS):
@@ -103,14 +103,14 @@ def restart(series: Series) -> None:
         series.memory[j] = 0.0
 
 
-@kernel
+@internal
 def has_broken(facts: Floats, value: float) -> bool:
     """Whether the readings have long been far wilder or calmer than the scale, or only now begin to move."""
     has_woken = facts[_CHANGES] == 0 and facts[COUNT] > 16 and value != facts[MEAN]
     return bool(has_woken or facts[_DOUBTS] >= 4 or facts[_QUIET] >= min(24 + facts[_CHANGES] / 16, 256))
 
 
-@kernel
+@internal
 def follow_jump(series: Series, value: float) -> None:
     """If the value confirms a doubted one, move the whole past to their level."""
     facts = series.facts
@@ -124,7 +124,7 @@ def follow_jump(series: Series, value: float) -> None:
     facts[_DOUBTS] = 0.0
 
 
-@kernel
+@internal
 def believe(facts: Floats, value: float, expected: float) -> float:
     """The value, or the expected one if it is a lone surprise. Surprises that keep coming are believed."""
     facts[_CEILING] = max(0.999 * facts[_CEILING], _surprise(facts))
@@ -137,12 +137,12 @@ def believe(facts: Floats, value: float, expected: float) -> float:
     return expected
 
 
-@kernel
+@internal
 def is_doubted(facts: Floats) -> bool:
     return bool(facts[_DOUBTS] > 0)
 
 
-@kernel
+@internal
 def measure(facts: Floats, change: float, error: float) -> None:
     change, error = abs(change) / math.sqrt(1 + facts[GAP]), abs(error) / math.sqrt(1 + facts[GAP])
     facts[ERROR] += (error + 1e-150 - facts[ERROR]) / min(facts[COUNT], _ERROR_MEMORY)
@@ -154,6 +154,6 @@ def measure(facts: Floats, change: float, error: float) -> None:
         facts[PEAK] = max(0.999 * facts[PEAK], change)
 
 
-@kernel
+@internal
 def _surprise(facts: Floats) -> float:
     return _SURPRISE * max(facts[ERROR], facts[SCALE]) * math.sqrt(1 + facts[GAP])  # type: ignore[no-any-return]

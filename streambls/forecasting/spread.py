@@ -7,7 +7,7 @@ share, moves until the intervals hold the stated share of the readings.
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, ERROR, N_TRIALS, TRIAL_AGE, Series
 from streambls.readout.intervals import COVERAGE, HALF_WIDTH
 
@@ -15,7 +15,7 @@ _LOG_STRETCH, _SCORED = range(2)
 _MEMORY = 64
 
 
-@kernel
+@internal
 def spread(series: Series, stretches: Floats, step: int) -> float:
     """The standard deviation at a step, counted from 0. Past the horizon it grows as a random walk's."""
     known = min(step, len(series.ratios) - 1)
@@ -23,7 +23,7 @@ def spread(series: Series, stretches: Floats, step: int) -> float:
     return series.facts[ERROR] * series.ratios[known] * stretch  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def score_trial(series: Series, stretches: Floats, value: float) -> None:
     facts, step = series.facts, int(series.facts[TRIAL_AGE]) - 1
     if step < 0:
@@ -40,7 +40,7 @@ def score_trial(series: Series, stretches: Floats, value: float) -> None:
     series.ratios[step] += (ratio - series.ratios[step]) / min(facts[N_TRIALS] + 3, _MEMORY)
 
 
-@kernel
+@internal
 def start_trial(series: Series) -> bool:
     """Whether to write a new trial now. A random wait keeps the trials out of step with any season."""
     facts = series.facts

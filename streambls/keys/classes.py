@@ -1,7 +1,7 @@
 """A batch of rows through their keys' classifiers."""
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.keys.corrections import (
     N_LEVEL,
     OWN,
@@ -40,7 +40,7 @@ def classify(
             _teach(corrections, row, batch.work, shared[:n_outputs], int(label), batch.weights[i])
 
 
-@kernel
+@internal
 def _teach(
     corrections: Corrections, row: Floats, work: Floats, shared: Floats, truth: int, weight: float
 ) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.readout.bank import member, member_length, new_member
 from streambls.readout.recursion import Recursion, predict, update
 from streambls.readout.votes import TALLY, new_peers, new_tally, record_losses, vote
@@ -80,14 +80,14 @@ def new_work(n_outputs: int) -> Floats:
     return np.zeros((2, max(WIDTH, 2 * n_outputs)))
 
 
-@kernel
+@internal
 def reset(batch: Batch, place: int) -> None:
     """Start the key afresh, all but its level."""
     for j in range(N_LEVEL, len(batch.template)):
         batch.bank[place, j] = batch.template[j]
 
 
-@kernel
+@internal
 def predict_own(
     corrections: Corrections, row: Floats, x: Floats, n_inputs: int, n_outputs: int, work: Floats
 ) -> None:
@@ -105,12 +105,12 @@ def predict_own(
     predict(_recursion(corrections, row).weights, a, 2 * n_outputs, work[OWN])
 
 
-@kernel
+@internal
 def combine(row: Floats, shared: float, correction: float, alone: float) -> float:
     return vote(row, shared, shared + correction, alone)
 
 
-@kernel
+@internal
 def learn_own(
     corrections: Corrections,
     row: Floats,
@@ -125,11 +125,11 @@ def learn_own(
     row[COUNT] += 1
 
 
-@kernel
+@internal
 def _recursion(corrections: Corrections, row: Floats) -> Recursion:
     return member(row[_RECURSION:], corrections.scratch, _DECAY)
 
 
-@kernel
+@internal
 def _known(value: float) -> float:
     return value if value == value else 0.0

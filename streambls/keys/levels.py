@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Bools, Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.keys.corrections import N_LEVEL, Batch
 
 _COUNT, _MEAN, _SPREAD, _DOUBTS, _LAST, _CALM, _WAS_UNCHECKED = range(7)
@@ -69,7 +69,7 @@ def _find_levels(batch: Batch, pooled: Floats, levels: Levels) -> None:
                 restarts[i] = True
 
 
-@kernel
+@internal
 def _observe(row: Floats, pooled: Floats, label: float) -> None:
     """Spreads are mean absolute deviations, and a lone outlier is left out."""
     step = label - row[_MEAN]
@@ -94,7 +94,7 @@ def _observe(row: Floats, pooled: Floats, label: float) -> None:
     _move_overall(pooled, label)
 
 
-@kernel
+@internal
 def _move_overall(pooled: Floats, label: float) -> None:
     seen, ordered = int(pooled[_SEEN]), pooled[_FIRST_LABELS:]
     pooled[_SEEN] += 1
@@ -110,14 +110,14 @@ def _move_overall(pooled: Floats, label: float) -> None:
         pooled[_OVERALL] += min(max(label - pooled[_OVERALL], -limit), limit) / min(seen, _MEMORY)
 
 
-@kernel
+@internal
 def _move(pooled: Floats, spread: int, deviation: float) -> None:
     if pooled[_N_PAIRS] > _TRUSTED_PAIRS and pooled[spread] > 0:
         deviation = min(deviation, 30 * pooled[spread])
     pooled[spread] += (deviation - pooled[spread]) / pooled[_N_PAIRS]
 
 
-@kernel
+@internal
 def _clear(floats: Floats) -> None:
     for j in range(len(floats)):
         floats[j] = 0.0

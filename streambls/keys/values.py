@@ -3,7 +3,7 @@
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.keys.corrections import (
     COUNT,
     FIRST_FACT,
@@ -66,7 +66,7 @@ def regress(
             )
 
 
-@kernel
+@internal
 def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
     """Whether to learn the label: a lone surprise is not, recurring ones are, and a run restarts the key."""
     row, error = batch.bank[place, N_LEVEL:], abs(label - mean)
@@ -84,7 +84,7 @@ def _believe(batch: Batch, place: int, label: float, mean: float) -> bool:
     return True
 
 
-@kernel
+@internal
 def _teach(
     corrections: Corrections, row: Floats, work: Floats, shared: float, label: float, weight: float
 ) -> None:

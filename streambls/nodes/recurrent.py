@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.nodes.network import check_counts, check_positive
 from streambls.storage import stored
 
@@ -122,7 +122,7 @@ def activate(cell: Cell, x: Floats, memory: Floats, out: Floats) -> None:
     _layer(cell.W_h, z, cell.V, last_h, h)
 
 
-@kernel
+@internal
 def _layer(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None:
     _combine(W, x, U, last, out)
     for j in range(len(out)):
@@ -131,7 +131,7 @@ def _layer(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None:
         last[j] = out[j]
 
 
-@kernel
+@internal
 def _combine(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None:
     for j in range(len(out)):
         out[j] = 0.0
@@ -139,7 +139,7 @@ def _combine(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None
     add_product(U, last, out)
 
 
-@kernel
+@internal
 def add_product(W: Floats, x: Floats, out: Floats) -> None:
     """out += Wᵀx, over the rows of W."""
     for i in range(len(W)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.readout.recursion import LANES, Recursion, new_recursion
 
 
@@ -17,7 +17,7 @@ def member_length(width: int, n_outputs: int) -> int:
     return width * (width + LANES) // 2 + width * (1 + n_outputs)
 
 
-@kernel
+@internal
 def member(floats: Floats, scratch: Floats, decay: float) -> Recursion:
     """A view of the floats as a recursion, whose padded width is that of the scratch, of shape (2, width)."""
     width = scratch.shape[1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.readout.bank import member, new_member
 from streambls.readout.recursion import Recursion, new_recursion, predict, update
 from streambls.readout.votes import TALLY, new_peers, new_tally, record_losses, vote
@@ -31,7 +31,7 @@ def new_own(tiers: Tiers) -> Floats:
     return np.concatenate([new_tally(trusted=1), new_member(tiers.own_scratch.shape[1], 1)])
 
 
-@kernel
+@internal
 def predict_tiers(tiers: Tiers, own: Floats, a: Floats, scores: Floats) -> float:
     """The key's vote among zero, the shared read-out and the corrected one. `scores` is for `learn_tiers`."""
     predict(tiers.shared.weights, a, 1, scores[_SHARED:])

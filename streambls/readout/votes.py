@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 
 N_EXPERTS = 3
 _SHARES, _LOSSES, _COUNT = 0, N_EXPERTS, 2 * N_EXPERTS
@@ -36,12 +36,12 @@ def new_peers() -> Floats:
     return np.zeros((N_AGES, N_EXPERTS + 1))
 
 
-@kernel
+@internal
 def vote(tally: Floats, first: float, second: float, third: float) -> float:
     return tally[_SHARES] * first + tally[_SHARES + 1] * second + tally[_SHARES + 2] * third  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, float]) -> None:
     tally[_COUNT] += 1
     count, total = tally[_COUNT], 0.0
@@ -75,7 +75,7 @@ def record_losses(tally: Floats, peers: Floats, losses: tuple[float, float, floa
         tally[_SHARES + expert] /= kept
 
 
-@kernel
+@internal
 def age_of(count: float) -> int:
     age = 0
     while age < N_AGES - 1 and 1 << age < count:
