@@ -25,13 +25,16 @@ class ServiceName(Section):
     name: TopicName = Field(DEFAULT_NAME, description="Names the consumer group and the state topics.")
 
 
-class TopicSettings(ServiceName):
-    input_topic: TopicName = Field("events", description="Where events arrive.")
-    label_topic: TopicName | None = Field(None, description="Where late labels arrive, if any do.")
+class OutputSettings(ServiceName):
     output_topic: TopicName = Field(
         default_factory=_default_output_topic,
         description="For predictions; else predictions, or NAME.predictions if the service has a --name.",
     )
+
+
+class TopicSettings(OutputSettings):
+    input_topic: TopicName = Field("events", description="Where events arrive.")
+    label_topic: TopicName | None = Field(None, description="Where late labels arrive, if any do.")
     dead_letter_topic: TopicName | None = Field(None, description="For bad records; else NAME.dead-letters.")
     drift_topic: TopicName | None = Field(None, description="For drift detections; else NAME.drift.")
 

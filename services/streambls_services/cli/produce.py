@@ -57,7 +57,9 @@ def produce(
         raise UserError("events and labels need different topics, and ids and labels different fields")
     data = read_file(file, text or [])
     target, key = (data.find(name) if name is not None else None for name in (target, key))
-    _check_columns(data, to, target, key)
+    id_column = data.spelling(to.id_field)
+    _check_columns(data, to, id_column, target, key)
+    key = to.id_field if key == id_column else key
 
     with closing(connect(connection)) as transport:
         for topic in filter(None, [to.input_topic, to.label_topic]):
@@ -67,12 +69,14 @@ def produce(
         with closing(transport.writer()) as writer:
             feed = Feed(writer, to.input_topic, to.label_topic, delay, to.id_field, to.label_field, key)
             try:
-                feed.run(_events(data.batches(batch_size(rate)), to, target, file.name), rate)
+                feed.run(_events(data.batches(batch_size(rate)), to, id_column, target, file.name), rate)
             finally:
                 print(f"sent {feed.events_sent:,} events and {feed.labels_sent:,} labels")
 
 
-def _check_columns(data: "DataFile", to: Destination, target: str | None, key: str | None) -> None:
+def _check_columns(
+    data: "DataFile", to: Destination, id_column: str, target: str | None, key: str | None
+) -> None:
     from streambls_services.records.scalars import type_of
 
     kinds = {column.name: column.kind for column in data.columns}
@@ -81,14 +85,12 @@ def _check_columns(data: "DataFile", to: Destination, target: str | None, key: s
             f"the service would learn the column {to.label_field!r} as the label: "
             "make it the --target, or choose another --label-field here and for the service"
         )
-    if target == to.id_field:
+    if target == id_column:
         raise UserError(f"the target {target!r} is also the id: choose another --id-field")
     if key is not None and (key == target or kinds[key] == "nested"):
         raise UserError(f"the column {key!r} cannot be the key: it is the target, or nested")
     sample = next(data.batches(_SAMPLE_ROWS))
-    for name in (
-        name for name, kind in kinds.items() if kind == "text" and name not in (target, to.id_field)
-    ):
+    for name in (name for name, kind in kinds.items() if kind == "text" and name not in (target, id_column)):
         if any(type_of(row[name]) in ("number", "time") for row in sample):
             advice = f"{name}=text"
             print(
@@ -98,14 +100,14 @@ def _check_columns(data: "DataFile", to: Destination, target: str | None, key: s
 
 
 def _events(
-    batches: Iterator[list[dict[str, Any]]], to: Destination, target: str | None, origin: str
+    batches: Iterator[list[dict[str, Any]]], to: Destination, id_column: str, target: str | None, origin: str
 ) -> Iterator[list[dict[str, Any]]]:
     number = 0
     for rows in batches:
         for row in rows:
             number += 1
-            if row.get(to.id_field) is None:
-                row[to.id_field] = f"{origin}:{number}"
+            id_ = row.pop(id_column, None)
+            row[to.id_field] = f"{origin}:{number}" if id_ is None else id_
             if target is not None:
                 row[to.label_field] = row.pop(target)
         yield rows

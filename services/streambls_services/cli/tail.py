@@ -8,11 +8,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import Field
 
 from streambls_services.avro.settings import FormatSettings, new_codec
 from streambls_services.errors import UserError
-from streambls_services.settings import TopicName
+from streambls_services.settings import OutputSettings
 from streambls_services.transport.connect import connect
 from streambls_services.transport.interface import Partition, Reader, Transport, partitions_of
 from streambls_services.transport.settings import ConnectionSettings
@@ -24,12 +23,9 @@ _POLL_SECONDS = 0.25
 _IDLE_POLLS_BETWEEN_PROBES = 20
 
 
-class Watched(FormatSettings):
-    output_topic: TopicName = Field("predictions", description="The topic to show.")
-
-
 def tail(
-    watched: Watched,
+    watched: OutputSettings,
+    format_: FormatSettings,
     connection: ConnectionSettings,
     from_beginning: Annotated[
         bool, typer.Option("--from-beginning", help="Start with the oldest record, not the next one.")
@@ -38,7 +34,7 @@ def tail(
     count: Annotated[int | None, typer.Option(min=1, help="Stop after this many records.")] = None,
 ) -> None:
     """Show committed predictions as they come, one JSON object a line."""
-    codec = new_codec(watched)
+    codec = new_codec(format_)
     with closing(connect(connection)) as transport, closing(transport.reader()) as reader:
         if (topic := transport.describe_topic(watched.output_topic)) is None:
             raise UserError(f"the topic {watched.output_topic} does not exist: has the service started?")

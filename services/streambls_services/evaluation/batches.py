@@ -1,7 +1,6 @@
 """A file's rows as the batches that a shard takes. Row n happens n seconds after the first."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from streambls.arrays import Floats, Ints
 from streambls.inputs.table import Table
 from streambls_services.errors import UserError
-from streambls_services.files import DataFile, FileError, read_file
+from streambls_services.files import DataFile, read_file
 from streambls_services.records.dead_letters import Rejections
 from streambls_services.records.decoder import Batch, pop_field
 from streambls_services.records.fields import FieldReader
@@ -27,12 +26,7 @@ Batches = Iterator[tuple[Batch, dict[str, FieldType]]]
 def open_file(path: Path, text: list[str], settings: FeatureSettings) -> tuple[DataFile, FeatureSettings]:
     """The file, and the settings with the names of columns in the file's own letter case."""
     file = read_file(path, text)
-
-    def own(name: str) -> str:
-        with suppress(FileError):
-            return file.find(name)
-        return name
-
+    own = file.spelling
     types = {own(name): kind for name, kind in settings.field_types.items()}
     # A column that is declared as text keeps its cells as they are written.
     if unread := [name for name, kind, _ in file.columns if types.get(name) == "text" != kind]:

@@ -12,7 +12,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,12 @@ class DataFile:
         """A column's own name, given in any letter case."""
         with self._one_line_errors():
             return _find(name, [column.name for column in self.columns])
+
+    def spelling(self, name: str) -> str:
+        """As `find`, for a name that need not be a column's."""
+        with suppress(FileError):
+            return self.find(name)
+        return name
 
     def batches(self, size: int) -> Iterator[list[dict[str, Any]]]:
         """Rows ready to be JSON: None for a missing value, and times in ISO 8601."""

@@ -60,6 +60,21 @@ def test_a_file_comes_back_as_events_and_late_labels(run, tail, broker, file, na
     assert list(map(json.loads, tail(f"{name}-labels"))) == labels
 
 
+@pytest.mark.parametrize("options", [[], ["--key", "id"]])
+def test_the_id_column_is_found_in_any_letter_case(run, tail, broker, tmp_path, name, options):
+    (tmp_path / "a.csv").write_text("ID,x,y\n7,1.5,0\n")
+    server = ["--bootstrap-servers", broker.address()]
+    assert (
+        run("produce", tmp_path / "a.csv", *server, "--input-topic", name, "--target", "y", *options)[0] == 0
+    )
+    assert list(map(json.loads, tail(name))) == [{"id": 7, "x": 1.5, "label": 0}]
+
+
+def test_tail_shows_the_predictions_of_the_service_in_the_settings(run, broker, tmp_path, name):
+    (tmp_path / "service.toml").write_text(f'name = "{name}"\nbootstrap_servers = "{broker.address()}"')
+    assert f"the topic {name}.predictions does not" in run("tail", "--config", tmp_path / "service.toml")[2]
+
+
 def test_tail_lets_no_record_steer_the_terminal(tail, broker, name):
     with closing(connect(ConnectionSettings(bootstrap_servers=broker.address()))) as transport:
         transport.create_topic(name, 1)
