@@ -37,6 +37,7 @@ def progress_bar(n_rows: int) -> Iterator[Callable[[int], None]]:
 def print_json(result: Result) -> None:
     summary = {
         "task": result.task,
+        "task_reason": result.task_reason or None,
         "rows": result.rows,
         "labels": result.labels,
         "delay": result.delay,
@@ -56,7 +57,7 @@ def print_summary(result: Result) -> None:
     late = f", each {result.delay:,} rows late" * bool(result.delay)
     nodes = result.history[-1].nodes
     console.print(f"{result.rows:,} rows, {result.labels:,} labels{late}. Nodes at the end: {nodes:,}.")
-    why = f", since {result.task_reason} (--task changes it)" * bool(result.task_reason)
+    why = f", since {result.task_reason}" * bool(result.task_reason)
     console.print(f"Task: {result.task}{why}.\n", soft_wrap=True)
     console.print(
         _scores(result) if result.scores else "No row came after the first label, so none is scored."

@@ -71,7 +71,7 @@ class Trial:
                 advance(len(batch.table))
         if not state.counts.learned:
             raise UserError(f"column {self._target!r} has no values")
-        self._model.field_types = state.field_types | settings.field_types
+        state.field_types |= settings.field_types
         return self._result(state, delay, peers, drifts, history)
 
     def _guess_task(self, saved: Any) -> tuple[str, str]:
@@ -89,8 +89,10 @@ class Trial:
         if any(value % 1 for value in values):
             return "regression", "the target has fractions"
         n_distinct = len(set(values))
-        task = "classification" if n_distinct <= _MOST_NUMBERED_CLASSES else "regression"
-        return task, f"the target has {n_distinct:,} distinct whole numbers in {len(values):,} rows"
+        reason = f"the target has {n_distinct:,} distinct whole numbers in {len(values):,} rows"
+        if n_distinct <= _MOST_NUMBERED_CLASSES:
+            return "classification", f"{reason}. If they are quantities, give --task regression"
+        return "regression", f"{reason}. If they name classes, give --task classification"
 
     def _describe(self, column: FileColumn) -> ColumnUse:
         name, kind, note = column
@@ -129,7 +131,7 @@ class Trial:
         history: list[Checkpoint],
     ) -> Result:
         return Result(
-            self._model,
+            state.model_to_save(),
             self._task,
             self._task_reason,
             state.counts.events,

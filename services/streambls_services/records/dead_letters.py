@@ -36,6 +36,14 @@ class DeadLetter(msgspec.Struct, omit_defaults=True):
     truncated: bool = False
 
 
+class Original(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes
+    timestamp: int
+
+
 def encode_dead_letters(batch: RawBatch, rejections: Rejections, label_topic: str | None) -> Messages:
     letters = Messages()
     for row, (cause, reason) in sorted(rejections.items()):
@@ -59,8 +67,8 @@ def encode_dead_letters(batch: RawBatch, rejections: Rejections, label_topic: st
     return letters
 
 
-def original(dead_letter: bytes) -> tuple[str, int, bytes | None, bytes]:
-    """The topic, partition, key and value with which to send a dead letter's record again."""
+def original(dead_letter: bytes) -> Original:
+    """The record to send again."""
     letter = msgspec.json.decode(dead_letter, type=DeadLetter)
     if letter.truncated:
         raise ValueError(
@@ -68,7 +76,8 @@ def original(dead_letter: bytes) -> tuple[str, int, bytes | None, bytes]:
             f"of {letter.topic}, partition {letter.partition}"
         )
     key = letter.key_base64 if letter.key is None else letter.key.encode()
-    return letter.topic, letter.partition, key, letter.value_base64 or (letter.value or "").encode()
+    value = letter.value_base64 or (letter.value or "").encode()
+    return Original(letter.topic, letter.partition, key, value, letter.timestamp)
 
 
 def _text_or_bytes(data: bytes | None) -> tuple[str | None, bytes | None]:

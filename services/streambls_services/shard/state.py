@@ -42,8 +42,13 @@ class ShardState:
         return replace(changes, task=self.task.apply(changes.task))
 
     def adopt_field_types(self) -> None:
-        """A model that `evaluate` saved says how its fields were read, so that a code stays text."""
+        """A saved model says how its fields were read, so that a code stays text."""
         self.field_types.update(getattr(self.task.shared_model, "field_types", {}))
+
+    def model_to_save(self) -> Any:
+        """The model, with the field types for its next shard to adopt."""
+        self.task.shared_model.field_types = dict(self.field_types)
+        return self.task.model
 
     def add_counts(self, more: Counts) -> None:
         counts = self.counts

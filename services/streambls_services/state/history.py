@@ -46,19 +46,20 @@ def model_at(transport: Transport, home: Home, time: int) -> Archived:
 
 def _kept_models(transport: Transport, home: Home) -> Iterator[Archived]:
     yield from read_archive(transport, home)
-    snapshot, shard = _from_snapshot(transport, home)
-    yield Archived.of(shard, "latest", snapshot.time)
+    # The archive is the way out when the snapshots have been lost.
+    if chain := read_snapshot(transport, home):
+        yield Archived.of(_shard_of(transport, home, chain.snapshot), "latest", chain.snapshot.time)
 
 
 def _replayed_model(transport: Transport, home: Home) -> Any:
-    snapshot, shard = _from_snapshot(transport, home)
-    with threadpool_limits(1):  # As in the worker, so that replay gives the same bits.
-        recover(transport, home, snapshot, shard, None)
-    return shard.model
-
-
-def _from_snapshot(transport: Transport, home: Home) -> tuple[Snapshot, Shard]:
-    if (found := read_snapshot(transport, home)) is None:
+    if (chain := read_snapshot(transport, home)) is None:
         raise UserError(f"shard {home.shard} of the service {home.service} has not started yet")
+    shard = _shard_of(transport, home, chain.snapshot)
+    with threadpool_limits(1):  # As in the worker, so that replay gives the same bits.
+        recover(transport, home, chain.snapshot, shard, None)
+    return shard.state.model_to_save()
+
+
+def _shard_of(transport: Transport, home: Home, snapshot: Snapshot) -> Shard:
     settings = ShardSettings(task=read_identity(transport, home.service)["task"])
-    return found.snapshot, Shard(settings, found.snapshot.state, None)
+    return Shard(settings, snapshot.state, None)

@@ -58,8 +58,8 @@ def recover(
             if step.previous != reached.position:
                 raise _gap_error(transport, home, snapshot)
             reached.replay(step, shard)
-        if store is not None and isinstance(step.change, Entry) and step.position > store.position:
-            store.restore(step.change.waiting, step.position)
+        if store is not None and step.position > store.position:
+            store.restore(step.change.waiting if isinstance(step.change, Entry) else None, step.position)
         after_step()
     return reached
 

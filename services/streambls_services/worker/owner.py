@@ -5,10 +5,12 @@ import time
 from dataclasses import dataclass, replace
 
 from streambls.storage import dumps
+from streambls_services.errors import UserError
 from streambls_services.join.store import WaitingStore
+from streambls_services.records.codec import TryAgainLater
 from streambls_services.records.raw import RawBatch
 from streambls_services.shard.shard import Shard
-from streambls_services.shard.state import Entry
+from streambls_services.shard.state import Entry, Outputs
 from streambls_services.state.archive import Archived, replaced_slot
 from streambls_services.state.chunks import split
 from streambls_services.state.control import Command, ReplaceModel, Reply, SetLearning, read_request
@@ -70,7 +72,7 @@ class Owner:
         settings, metrics = self.service.settings, self.service.metrics
         began = time.perf_counter()
         with metrics.stage("process"):
-            outputs = self.shard.process(batch, self.source.inbox.clock, publish=publish)
+            outputs = self._process(batch, publish)
         seconds = time.perf_counter() - began
         with metrics.stage("produce"):
             self.writer.write(settings.output_topic, outputs.predictions.values, outputs.predictions.keys)
@@ -81,6 +83,19 @@ class Owner:
         if publish:
             metrics.observe_latency((self.service.now() - batch.timestamps[~batch.is_label]) / 1000)
 
+    def _process(self, batch: RawBatch, publish: bool) -> Outputs:
+        try:
+            return self.shard.process(batch, self.source.inbox.clock, publish=publish)
+        except (TryAgainLater, UserError, OSError):
+            raise
+        except Exception as error:
+            # Bad records are dead letters, so this is a defect, and a restart alone would meet it again.
+            log.exception("shard %d failed", self.home.shard)
+            raise UserError(
+                f"shard {self.home.shard} failed on a batch ({error!r}), and committed none of it. "
+                "To get past it, run `streambls model pause`, `rollback` or `import`, and start again"
+            ) from None
+
     def _commit_change(self, change: Entry | Command | None, seconds: float = 0.0) -> None:
         """Add the journal step, which holds the offsets, and commit. The local store and metrics follow."""
         inbox = self.source.inbox
@@ -88,7 +103,7 @@ class Owner:
         with self.service.metrics.stage("commit"):
             self.keeper.record(self.writer, change, progress, seconds)
             self._commit()
-        if self.store is not None and isinstance(change, Entry):
+        if self.store is not None:
             self.store.commit(self.keeper.journal.position)
         self.service.metrics.publish(self.home.shard, self.shard.report())
 

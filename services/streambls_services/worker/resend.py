@@ -8,6 +8,7 @@ from streambls_services.errors import UserError
 from streambls_services.records.dead_letters import original
 from streambls_services.settings import TopicSettings
 from streambls_services.state.chunks import read_batches
+from streambls_services.state.identity import read_identity
 from streambls_services.transport.interface import Batch, Membership, Sink, Transport, partitions_of
 
 JOIN_SECONDS = 30
@@ -17,6 +18,9 @@ def resend_dead_letters(topics: TopicSettings, transport: Transport, warn: Calla
     """Send those that are there now. One that fails again is a new dead letter, left for the next run."""
     if (topic := transport.describe_topic(topics.dead_letters)) is None:
         raise UserError(f"the dead-letter topic {topics.dead_letters} does not exist")
+    # With a new timestamp, an old reading would pass for the newest of its series. Other records get one,
+    # or retention might delete them unread.
+    keeps_time = read_identity(transport, topics.name)["task"] == "forecast"
     group, partitions, sent = f"{topics.name}.resend", partitions_of(topic), 0
     with ExitStack() as resources:
         membership = resources.enter_context(closing(transport.join(group, topic.name)))
@@ -26,18 +30,20 @@ def resend_dead_letters(topics: TopicSettings, transport: Transport, warn: Calla
         for partition in partitions:
             for batch in read_batches(transport, partition, starts.get(partition, 0)):
                 if (end := min(batch.offsets[-1] + 1, ends[partition])) > batch.offsets[0]:
-                    sent += _send(batch, end, topics, writer, warn)
+                    sent += _send(batch, end, topics, keeps_time, writer, warn)
                     writer.commit({partition: end}, membership)
     return sent
 
 
-def _send(batch: Batch, end: int, topics: TopicSettings, sink: Sink, warn: Callable[[str], None]) -> int:
+def _send(
+    batch: Batch, end: int, topics: TopicSettings, keeps_time: bool, sink: Sink, warn: Callable[[str], None]
+) -> int:
     sent = 0
     for offset, letter in zip(batch.offsets, batch.values, strict=True):
         if offset >= end:
             break
         try:
-            topic, partition, key, value = original(letter or b"")
+            topic, partition, key, value, timestamp = original(letter or b"")
         except ValueError as error:
             warn(f"left out offset {offset} of {batch.partition}: {str(error)!r}")
             continue
@@ -46,7 +52,7 @@ def _send(batch: Batch, end: int, topics: TopicSettings, sink: Sink, warn: Calla
                 f"offset {offset} of {batch.partition} came from the topic {topic}, "
                 "which is neither --input-topic nor --label-topic"
             )
-        sink.write(topic, [value], [key], partition=partition)
+        sink.write(topic, [value], [key], partition=partition, timestamps=[timestamp] if keeps_time else None)
         sent += 1
     return sent
 

@@ -35,7 +35,10 @@ def take_over(
     partitions = data_partitions(settings, given_topics(settings, transport), home)
     # Fence before reading: from here on the journal grows only by our own hand.
     writer = resources.enter_context(closing(transport.transactional_writer(home.transactional_id)))
-    chain = read_snapshot(transport, home) or _first_start(service, home, partitions, writer)
+    if (chain := read_snapshot(transport, home)) is None:
+        chain = _first_start(service, home, partitions, writer)
+    elif settings.model_file:
+        log.info("shard %d keeps its own model, not --model-file: see `streambls model import`", home.shard)
     snapshot = chain.snapshot
 
     store = resources.enter_context(open_store(settings, home, snapshot.origin.lineage))
@@ -75,7 +78,8 @@ def _first_start(
     if transport.end_offsets([home.journal])[home.journal]:
         raise UserError(
             f"{home.journal} has records but {home.snapshots} has no snapshot: "
-            "restore that topic, or start a new service under another --name"
+            "restore that topic, or save a model with `streambls model export --at TIME` "
+            "and serve it under a new --name"
         )
     ends = transport.end_offsets([*partitions, home.control])
     control_offset = ends.pop(home.control)

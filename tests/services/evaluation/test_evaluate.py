@@ -121,3 +121,10 @@ def test_label_that_does_not_suit_the_task_names_its_row(evaluate, tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1,\n2,low\n3,high\n")
     message = evaluate(tmp_path / "a.csv", "--target", "y", "--task", "regression", fails=True)
     assert "data row 2: field 'y' must be a number, not 'low'" in message
+
+
+def test_a_guessed_task_is_explained_with_the_way_to_change_it(evaluate, tmp_path):
+    (tmp_path / "a.csv").write_text("x,rings\n" + "".join(f"{n},{n % 28}\n" for n in range(100)))
+    advice = "28 distinct whole numbers in 100 rows. If they are quantities, give --task regression"
+    assert advice in evaluate(tmp_path / "a.csv", "--target", "rings")
+    assert advice in evaluate(tmp_path / "a.csv", "--target", "rings", "--json")["task_reason"]

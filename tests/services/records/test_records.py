@@ -68,7 +68,7 @@ def test_bad_record_is_one_dead_letter_between_its_predicted_neighbours(value, c
     assert (letter["offset"], letter["cause"]) == (1, cause)
     assert reason in letter["reason"]
     sent = value if isinstance(value, bytes) else json.dumps(value).encode()
-    assert original(json.dumps(letter).encode()) == ("events", 3, b"\xffk", sent)
+    assert original(json.dumps(letter).encode()) == ("events", 3, b"\xffk", sent, 0)
     assert run.shard.state.counts.dead_letters == {cause: 1}
 
 
@@ -87,7 +87,7 @@ def test_dead_letter_of_a_large_record_fits_the_broker(key, value, is_whole):
     letters = Driver().process([Record(value, key=key)]).dead_letters
     assert len(letters.keys[0] or b"") + len(letters.values[0]) < BROKER_LIMIT
     if is_whole:
-        assert original(letters.values[0])[2:] == (key, value)
+        assert original(letters.values[0])[2:4] == (key, value)
     else:
         with pytest.raises(ValueError, match="only the start"):
             original(letters.values[0])

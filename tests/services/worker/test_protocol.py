@@ -149,6 +149,57 @@ def test_a_journal_that_someone_has_cut_is_never_replayed_with_a_gap(world):
         world.run()
 
 
+def test_a_kept_model_can_be_exported_when_the_snapshots_are_gone(world):
+    process = world.start()
+    process.catch_up()
+    send_labelled(world, range(5))
+    world.time += HOUR
+    process.catch_up()
+    process.kill()
+    world.transport.delete_records(world.transport.end_offsets([HOME.snapshots]))
+    with pytest.raises(UserError, match="export --at"):
+        world.run()
+    assert [kept.version for kept in list_models(world.transport, HOME)] == [5]
+    assert model_at(world.transport, HOME, 1000 * world.time).model.n_learned == 5
+
+
+def test_a_kept_disk_remembers_finished_ids_through_a_restart(world):
+    world.send("events", {"id": "a", "x": 1, "label": True})
+    process = world.start()
+    process.catch_up()
+    process.kill()
+    process = world.start(learning=False)  # The last step of the journal is now not a batch.
+    process.catch_up()
+    process.owner.finish()
+    process.kill()
+    world.time += 1
+    world.send("labels", {"id": "a", "label": True})
+    world.send("events", {"id": "a", "x": 2}, time=world.time + 1)
+    world.time += 2
+    report = world.run()
+    assert (report.model_version, report.waiting_rows) == (1, 1)
+
+
+def test_a_model_that_raises_stops_the_service_with_a_remedy_that_works(world, monkeypatch):
+    step = streambls.OSELMClassifier.step
+
+    def fail_to_learn(model, table, labels, **options):
+        if "fatal" in labels:
+            raise ZeroDivisionError("no pivot")
+        return step(model, table, labels, **options)
+
+    monkeypatch.setattr(streambls.OSELMClassifier, "step", fail_to_learn)
+    send_labelled(world, range(2))
+    world.run()
+    world.send("events", {"id": "e2", "x": 1, "label": "fatal"})
+    with pytest.raises(UserError, match=r"ZeroDivisionError.*streambls model pause"):
+        world.run()
+    with pytest.raises(UserError, match="stays queued"):
+        send_commands(world.transport, {HOME: SetLearning(False)}, timeout=0)
+    world.run()
+    assert versions(world) == [("e0", 0), ("e1", 1), ("e2", 2)]
+
+
 def test_state_stays_small_however_long_the_service_runs_with_one_row_waiting(world):
     process = world.start(keep_hourly=3, keep_daily=2)
     world.send("events", {"id": "slow", "x": 1})
@@ -264,6 +315,24 @@ def test_the_exported_model_is_the_one_that_the_library_would_have_learned(world
     assert exported.predict_proba_one({"x": 3}) == pytest.approx(library.predict_proba_one({"x": 3}))
 
 
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_an_exported_model_brings_its_field_types(world, is_kept):
+    process = world.start()
+    process.catch_up()
+    world.send("events", {"id": "a", "zip": "01234", "label": True})
+    world.time += HOUR
+    process.catch_up()
+    process.kill()
+    kept = model_at(world.transport, HOME, 1000 * world.time).model
+    streambls.save(kept if is_kept else present_model(world.transport, HOME), world.folder / "model.bls")
+
+    other = World(world.folder / "other", model_file=world.folder / "model.bls")
+    other.send("events", {"id": "b", "zip": "90210"})
+    other.send("events", {"id": "c", "zip": "SW1A"})
+    other.run()
+    assert versions(other) == [("b", 1), ("c", 1)]
+
+
 def test_shards_start_from_one_file_and_each_gets_the_labels_of_its_own_events(world):
     model = streambls.OSELMClassifier(n_hidden=8, seed=1)
     model.learn_one({"x": 1.0}, True)
@@ -287,3 +356,15 @@ def test_dead_letters_are_sent_again_once_and_to_their_own_partition(world):
     assert (sent, len(warnings)) == ([1, 0], 1)
     assert versions(world) == [("a", 0), ("b", 0)]
     assert world.transport.end_offsets([Partition("events", 2)])[Partition("events", 2)] > 2
+
+
+def test_a_reading_that_is_sent_again_does_not_pass_for_the_newest(tmp_path):
+    world = World(tmp_path, task="forecast", model="orelm", model_params={}, label_topic=None)
+    world.send("events", {"id": "now", "label": 2.0})
+    world.send("events", {"id": "old", "label": 1.0}, time=START - HOUR)
+    world.run()
+    world.time += 1
+    assert resend_dead_letters(TopicSettings(), world.transport, print) == 1
+    world.run()
+    assert [each["id"] for each in world.read()] == ["now"]
+    assert [each["cause"] for each in world.read("streambls.dead-letters")] == ["late", "late"]
