@@ -8,7 +8,9 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.estimators.learner import LABEL
+from streambls.inputs.scale import CLIP
 from streambls.networks.fit import CHUNK_ROWS, Fit, NodeKind, add_nodes, chunks
+from streambls.networks.guard import LabelGuard
 from streambls.networks.progress import with_progress
 from streambls.networks.recipe import Recipe
 from streambls.readout.gram import GramReadout
@@ -65,6 +67,7 @@ class NetworkLearner:
         self._warm_up: _WarmUp | None = _WarmUp(int(recipe.network.warm_up))
         self._growth: list[tuple[NodeKind, int]] = []
         self._class_room = 0
+        self._guard: LabelGuard | None = None
         self._below = None if below is None else below.successor(0)
         self.fit = self._draw(np.zeros((1, self.inputs.width)), 0.0)
 
@@ -76,7 +79,7 @@ class NetworkLearner:
         self, keys: Ints, values: Floats, lessons: Floats, out: Floats, offsets: Floats = NO_OFFSETS
     ) -> None:
         if self._warm_up is None and 0 < len(values) <= CHUNK_ROWS:
-            self.fit.run(self._take(keys, values, lessons), offsets, lessons, out)
+            self.fit.run(self._take(keys, values, lessons), offsets, self._screen(lessons), out)
             return
         batch, start = _Batch(keys, values, lessons, offsets), 0
         for stop in self._rebuilds(batch):
@@ -94,7 +97,7 @@ class NetworkLearner:
             self._rebuild()
         for part in with_progress(chunks(len(values), start), len(values), "Learning"):
             chunk = batch.rows(part)
-            self.fit.learn(self._admit(chunk), chunk.offsets, chunk.lessons)
+            self.fit.learn(self._admit(chunk), chunk.offsets, self._screen(chunk.lessons))
 
     def make_room(self, n_classes: int) -> None:
         if n_classes > self._class_room:
@@ -142,7 +145,7 @@ class NetworkLearner:
     def _run_rows(self, batch: _Batch, start: int, stop: int, out: Floats) -> None:
         for part in chunks(stop, start):
             chunk = batch.rows(part)
-            self.fit.run(self._admit(chunk), chunk.offsets, chunk.lessons, out[part])
+            self.fit.run(self._admit(chunk), chunk.offsets, self._screen(chunk.lessons), out[part])
 
     def _admit(self, batch: _Batch) -> Floats:
         inputs = self._take(batch.keys, batch.values, batch.lessons)
@@ -157,6 +160,9 @@ class NetworkLearner:
         self.fit.graph.accept_inputs(inputs.shape[1])
         return inputs
 
+    def _screen(self, lessons: Floats) -> Floats:
+        return lessons if self._guard is None else self._guard.screen(lessons)
+
     def _rebuilds(self, batch: _Batch) -> list[int]:
         """The positions in the batch at which the model is to be rebuilt."""
         if self._warm_up is None:
@@ -170,17 +176,25 @@ class NetworkLearner:
         inputs = np.vstack([self.inputs.read(batch.keys, batch.values) for batch in batches])
         lessons = np.vstack([batch.lessons for batch in batches])
         offsets = np.vstack([batch.offsets for batch in batches])
-        fit = self._draw(inputs, float(lessons[:, LABEL].mean()))
+        guard = None
+        if not self._recipe.is_classifier:
+            # Only with hindsight can a wild label be told among the very first.
+            guard = LabelGuard(lessons[:, LABEL])
+            lessons = guard.screen(lessons)
+        fit = self._draw(inputs, float(np.nanmean(lessons[:, LABEL])))
         for part in chunks(len(inputs)):
             fit.learn(inputs[part], offsets[part], lessons[part])
         if self.nodes_removed:
             fit.prune(self.nodes_removed)
         self.fit = fit
+        # The recursion's head sees its own errors, and so guards later labels more closely by itself.
+        self._guard = guard if isinstance(fit.readout, GramReadout) else None
         if self._warm_up.n_rows == self._warm_up.size:
             self._warm_up = None
 
     def _draw(self, inputs: Floats, typical_label: float) -> Fit:
         network = self._recipe.network
+        inputs = _typical(inputs, self._seed)
         graph = network.build(inputs, self._rng(0))
         for step, (kind, count) in enumerate(self._growth, 1):
             add_nodes(network, graph, kind, count, inputs, self._rng(step))
@@ -201,3 +215,12 @@ class NetworkLearner:
 
     def _rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, step])
+
+
+def _typical(inputs: Floats, seed: int) -> Floats:
+    """The rows to fit nodes on. The nodes are then frozen, so an accident must not shape them."""
+    if len(inputs) > 1 and not np.ptp(inputs, axis=0).any():
+        # The source is stuck. All that is known of its later rows is that they will be standardised.
+        return np.random.default_rng(seed + 1).normal(size=inputs.shape)
+    # Some networks are scaled to their largest input, which would be a clipped outlier.
+    return np.where(np.abs(inputs) == CLIP, inputs / 2, inputs)
