@@ -44,11 +44,10 @@ def violations(events: list[Event], witness: Witness, settings: Settings, is_ord
 
 
 def _learned_rows(entries: list[Entry]) -> Iterator[tuple]:
-    classes = [label for entry in entries for label in entry.classes]
     for entry in entries:
         for features, label in zip(entry.rows.table.values.tolist(), entry.rows.labels.tolist(), strict=True):
             if label == label:
-                yield *features, classes[int(label)]
+                yield *features, entry.classes[int(label)]
 
 
 def _replay(entries: list[Entry], settings: Settings) -> Iterator[tuple[int, dict]]:
