@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streambls_services.files import DataFile
 
 _SAMPLE_ROWS = 1000
+_LEAST_BATCH_ROWS = 100
 
 
 class Destination(Section):
@@ -61,6 +62,11 @@ def produce(
     _check_columns(data, to, id_column, target, key)
     key = to.id_field if key == id_column else key
 
+    size = batch_size(rate)
+    if to.label_topic and target:
+        # Labels follow whole batches, so a large one would make them far later than asked.
+        size = min(size, max(delay // 10, _LEAST_BATCH_ROWS))
+
     with closing(connect(connection)) as transport:
         for topic in filter(None, [to.input_topic, to.label_topic]):
             if transport.describe_topic(topic) is None:
@@ -69,7 +75,7 @@ def produce(
         with closing(transport.writer()) as writer:
             feed = Feed(writer, to.input_topic, to.label_topic, delay, to.id_field, to.label_field, key)
             try:
-                feed.run(_events(data.batches(batch_size(rate)), to, id_column, target, file.name), rate)
+                feed.run(_events(data.batches(size), to, id_column, target, file.name), rate)
             finally:
                 print(f"sent {feed.events_sent:,} events and {feed.labels_sent:,} labels")
 

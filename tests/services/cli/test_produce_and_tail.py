@@ -1,4 +1,5 @@
 import json
+import sys
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from streambls_services.cli import main
 from streambls_services.feed import Feed
 from streambls_services.transport.connect import connect
+from streambls_services.transport.in_process import Cluster, InProcessTransport
 from streambls_services.transport.settings import ConnectionSettings
 
 
@@ -68,6 +70,22 @@ def test_the_id_column_is_found_in_any_letter_case(run, tail, broker, tmp_path, 
         run("produce", tmp_path / "a.csv", *server, "--input-topic", name, "--target", "y", *options)[0] == 0
     )
     assert list(map(json.loads, tail(name))) == [{"id": 7, "x": 1.5, "label": 0}]
+
+
+def test_labels_are_about_as_late_as_asked_at_full_speed(run, tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("x,y\n" + "1,0\n" * 1000)
+    transport = InProcessTransport(Cluster())
+    writer_class = type(transport.writer())
+    topics, write = [], writer_class.write
+
+    def note(writer, topic, values, *keys):
+        topics.extend([topic] * len(values))
+        write(writer, topic, values, *keys)
+
+    monkeypatch.setattr(writer_class, "write", note)
+    monkeypatch.setattr(sys.modules["streambls_services.cli.produce"], "connect", lambda _: transport)
+    assert run("produce", tmp_path / "a.csv", "--target", "y", "--label-topic", "late", "--delay", 50)[0] == 0
+    assert 50 < topics.index("late") <= 150
 
 
 def test_tail_shows_the_predictions_of_the_service_in_the_settings(run, broker, tmp_path, name):

@@ -358,6 +358,11 @@ def test_dead_letters_are_sent_again_once_and_to_their_own_partition(world):
     assert world.transport.end_offsets([Partition("events", 2)])[Partition("events", 2)] > 2
 
 
+def test_resend_names_a_service_that_does_not_exist(world):
+    with pytest.raises(UserError, match="no service named streambls"):
+        resend_dead_letters(TopicSettings(), world.transport, print)
+
+
 def test_a_reading_that_is_sent_again_does_not_pass_for_the_newest(tmp_path):
     world = World(tmp_path, task="forecast", model="orelm", model_params={}, label_topic=None)
     world.send("events", {"id": "now", "label": 2.0})
