@@ -11,7 +11,7 @@ from streambls.arrays import Floats
 from streambls.estimators.labels import encode_values, to_sequence
 from streambls.estimators.predictions import ValuePredictions
 from streambls.forecasting.broad import new_broad
-from streambls.forecasting.engine import MEANS, new_engine
+from streambls.forecasting.engine import MEANS, SDS, new_engine
 from streambls.forecasting.machine import NO_FEATURES, Machine
 from streambls.forecasting.orelm import new_orelm
 from streambls.forecasting.outside import WIDTH
@@ -23,7 +23,6 @@ from streambls.inputs.values import is_missing, number
 from streambls.keys.directory import Places
 from streambls.nodes.network import check_counts, check_positive
 from streambls.nodes.recurrent import SeriesNodes
-from streambls.readout.intervals import HALF_WIDTH
 from streambls.readout.recursion import padded
 from streambls.storage import stored
 
@@ -221,8 +220,7 @@ def look_ahead(
 
 
 def to_predictions(out: Floats) -> ValuePredictions:
-    mean, sd = out
-    return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
+    return ValuePredictions.gaussian(out[MEANS], out[SDS])
 
 
 def to_intervals(out: Floats) -> list[tuple[float, float]]:

@@ -23,7 +23,6 @@ from streambls.keys.classes import classify
 from streambls.keys.levels import N_POOLED, find_levels
 from streambls.keys.values import N_STRETCHES, regress
 from streambls.readout import head
-from streambls.readout.intervals import HALF_WIDTH
 from streambls.readout.probabilities import new_class_head
 from streambls.storage import stored
 
@@ -162,7 +161,7 @@ class KeyedRegressor(_KeyedTables):
         shared = self.model.step(table, targets, levels.weights, delays)
         mean, sd = shared.mean, shared.sd
         regress(self._corrections, batch, levels, self._stretches, mean, sd)
-        return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
+        return ValuePredictions.gaussian(mean, sd)
 
 
 def _labels(y: Any, n_rows: int) -> Labels:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streambls.arrays import Floats, Ints
+from streambls.readout.intervals import HALF_WIDTH
 from streambls.storage import stored
 
 
@@ -25,3 +26,7 @@ class ValuePredictions:
     sd: Floats
     low: Floats
     high: Floats
+
+    @classmethod
+    def gaussian(cls, mean: Floats, sd: Floats) -> "ValuePredictions":
+        return cls(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)

@@ -21,7 +21,7 @@ _NODE_PRIOR = 0.1
 
 
 @stored("broad-series-network")
-class BroadNetwork(NamedTuple):
+class LagNetwork(NamedTuple):
     cell: Cell
     tiers: Tiers
     priors: Floats  # the prior standard deviation of each weight
@@ -29,7 +29,7 @@ class BroadNetwork(NamedTuple):
     n_inputs: int
 
 
-def new_broad(nodes: SeriesNodes, lags: int, rng: np.random.Generator) -> tuple[BroadNetwork, Floats, Floats]:
+def new_broad(nodes: SeriesNodes, lags: int, rng: np.random.Generator) -> tuple[LagNetwork, Floats, Floats]:
     """The network, and the memory and the read-out that a series starts with."""
     importance = rank_inputs(lags)
     n_inputs = len(importance)
@@ -43,11 +43,11 @@ def new_broad(nodes: SeriesNodes, lags: int, rng: np.random.Generator) -> tuple[
     priors[: n_inputs + nodes.n_features + nodes.n_enhancements] = _NODE_PRIOR
     priors[:n_inputs] = _INPUT_PRIOR
     memory = np.zeros(N_REMEMBERED + count_remembered(cell))
-    return BroadNetwork(cell, tiers, priors, lags, n_inputs), memory, new_own(tiers)
+    return LagNetwork(cell, tiers, priors, lags, n_inputs), memory, new_own(tiers)
 
 
 @kernel
-def predict_broad(network: BroadNetwork, series: Series, path: Path, memory: Floats, work: Floats) -> float:
+def predict_broad(network: LagNetwork, series: Series, path: Path, memory: Floats, work: Floats) -> float:
     a, inputs, n = work[_ACTIVATIONS], work[_INPUTS], network.n_inputs
     read_lags(path, network.lags, memory, inputs[:n])
     for j in range(len(network.cell.W) - n):
@@ -64,7 +64,7 @@ def predict_broad(network: BroadNetwork, series: Series, path: Path, memory: Flo
 
 @kernel
 def learn_broad(
-    network: BroadNetwork, series: Series, path: Path, work: Floats, value: float, weight: float
+    network: LagNetwork, series: Series, path: Path, work: Floats, value: float, weight: float
 ) -> None:
     scale = path.facts[SCALE]
     precision = min(scale / (path.facts[ERROR] + 1e-300), math.sqrt(1e3)) ** 2

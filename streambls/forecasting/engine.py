@@ -11,7 +11,7 @@ import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints
 from streambls.compiled import by_first_argument, entry, internal, kernel
-from streambls.forecasting.broad import BroadNetwork, learn_broad, predict_broad
+from streambls.forecasting.broad import LagNetwork, learn_broad, predict_broad
 from streambls.forecasting.orelm import ORELMNetwork, learn_orelm, predict_orelm
 from streambls.forecasting.outside import (
     WIDTH,
@@ -49,10 +49,10 @@ from streambls.forecasting.spread import score_trial, spread, start_trial
 from streambls.storage import stored
 
 MEANS, SDS = range(2)
-Network = BroadNetwork | ORELMNetwork
+Network = LagNetwork | ORELMNetwork
 
-_predict: Callable[..., float] = by_first_argument({BroadNetwork: predict_broad, ORELMNetwork: predict_orelm})
-_learn: Callable[..., None] = by_first_argument({BroadNetwork: learn_broad, ORELMNetwork: learn_orelm})
+_predict: Callable[..., float] = by_first_argument({LagNetwork: predict_broad, ORELMNetwork: predict_orelm})
+_learn: Callable[..., None] = by_first_argument({LagNetwork: learn_broad, ORELMNetwork: learn_orelm})
 
 
 @stored("forecast-engine")
