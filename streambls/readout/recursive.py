@@ -91,7 +91,13 @@ class RecursiveReadout:
         P, W = posterior(recursion, width)
         if recursion.decay == 1:
             cross, gram, moment = widening_sums(width, count, len(means), past)
-            self._reshape(*widen(P, W, prior_sd**2 * cross, prior_sd**2 * gram, prior_sd * moment))
+            try:
+                self._reshape(*widen(P, W, prior_sd**2 * cross, prior_sd**2 * gram, prior_sd * moment))
+            except np.linalg.LinAlgError:
+                raise ValueError(
+                    "cannot add nodes: the sample weights are so large that the ridge is lost in rounding. "
+                    "Scale the weights to about 1, or use the gram solver"
+                ) from None
         else:
             # The block update holds only without forgetting. With it, new nodes start now, from the prior.
             self._reshape(block_diag(P, np.eye(count)), np.pad(W, ((0, count), (0, 0))))

@@ -5,6 +5,7 @@ import pytest
 
 from streambls import BLSRegressor, OSELMRegressor, StackedBLSRegressor
 from streambls.nodes import ELM, BroadNetwork
+from streambls.storage import dumps
 
 MODELS = {
     "oselm": OSELMRegressor(seed=1),
@@ -57,3 +58,12 @@ def test_a_stuck_start_does_not_spoil_the_nodes():
     X, y = curve(5000)
     after_stuck = late_error("stacked", np.r_[np.zeros((1000, 4)), X], np.r_[np.zeros(1000), y])
     assert after_stuck < 1.3 * late_error("stacked", X, y)
+
+
+def test_growth_that_huge_weights_defeat_is_refused_and_changes_nothing():
+    model = MODELS["broad"].clone()
+    model.learn_many(*curve(600), w=1e9)
+    before = dumps(model)
+    with pytest.raises(ValueError, match="sample weights"):
+        model.add_feature_nodes(30)
+    assert dumps(model) == before
