@@ -250,6 +250,9 @@ class Join:
     def _next_waiting(self, after: int) -> tuple[int, int]:
         if not self._cursor.n_waiting:
             return self._cursor.next_number, self._cursor.clock
+        # Labels mostly come in order, so the next row has been read for its own.
+        if after + 1 in self._rows and after + 1 not in self._closed:
+            return after + 1, self._rows[after + 1].time
         if after < self._first:
             self._later_rows = self._later_rows or self._store.rows_from(after + 1)
             for number, row in self._later_rows:

@@ -10,6 +10,7 @@ import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints
 from streambls.inputs.table import Table
+from streambls_services.records.alike import AlikeRecords, parse_alike
 from streambls_services.records.codec import Codec
 from streambls_services.records.dead_letters import MAX_RECORD_BYTES, Rejection, Rejections
 from streambls_services.records.fields import FieldReader
@@ -66,6 +67,19 @@ class Decoded:
         return replace(self, batch=self.batch.select(kept), sources=self.sources[kept], rejections=rejections)
 
 
+@dataclass(frozen=True)
+class Objects:
+    """Records of any shape. One that is of no use is an empty object."""
+
+    items: list[dict[str, Any]]
+
+    def pop(self, name: str) -> list[Any]:
+        return pop_field(self.items, name)
+
+    def leaves(self, is_event: Bools, selection: Selection, rejections: Rejections) -> dict[str, Leaf]:
+        return flatten(list(compress(self.items, is_event.tolist())), selection, rejections)
+
+
 class Decoder:
     def __init__(self, settings: ShardSettings, codec: Codec) -> None:
         self._settings = settings
@@ -74,9 +88,9 @@ class Decoder:
 
     def decode(self, raw: RawBatch, types: dict[str, FieldType], read_labels: LabelReader) -> Decoded:
         rejections: Rejections = {}
-        objects, tombstones = self._parse(raw, rejections)
-        ids = self._ids(raw, objects, rejections)
-        given_labels = pop_field(objects, self._settings.label_field)
+        records, tombstones = self._parse(raw, types, rejections)
+        ids = self._ids(raw, records.pop(self._settings.id_field), rejections)
+        given_labels = records.pop(self._settings.label_field)
         skipped = [*rejections, *tombstones]
 
         is_event = ~raw.is_label
@@ -84,8 +98,7 @@ class Decoder:
         events = np.flatnonzero(is_event)
         bad_events: Rejections = {}
         reader = FieldReader(types, self._settings.field_types, bad_events)
-        leaves = flatten(list(compress(objects, is_event.tolist())), self._selection, bad_events)
-        table = reader.table(leaves, len(events))
+        table = reader.table(records.leaves(is_event, self._selection, bad_events), len(events))
         rejections.update((int(events[row]), rejection) for row, rejection in bad_events.items())
 
         # A record that is rejected for its features must not bring a new class.
@@ -103,8 +116,14 @@ class Decoder:
         batch = Batch(is_event, raw.timestamps, ids, raw.keys, labels, table).select(kept)
         return Decoded(batch, np.flatnonzero(kept), rejections, tombstones, reader.new_types)
 
-    def _parse(self, raw: RawBatch, rejections: Rejections) -> tuple[list[dict[str, Any]], list[int]]:
-        """An object for each record, empty if it is of no use, and the places of the tombstones."""
+    def _parse(
+        self, raw: RawBatch, types: dict[str, FieldType], rejections: Rejections
+    ) -> tuple[AlikeRecords | Objects, list[int]]:
+        """The records, and the places of the tombstones."""
+        settings = self._settings
+        reserved = settings.id_field, settings.label_field
+        if alike := parse_alike(raw, self._codec, reserved, types | settings.field_types):
+            return alike, []
         objects: list[dict[str, Any]] = []
         tombstones = []
         decode = self._codec.decode
@@ -128,17 +147,20 @@ class Decoder:
                     rejection = Rejection("limit", f"the record is nested more than {MAX_DEPTH} deep")
                 rejections[len(objects)] = rejection
             objects.append({})
-        return objects, tombstones
+        return Objects(objects), tombstones
 
-    def _ids(self, raw: RawBatch, objects: list[dict[str, Any]], rejections: Rejections) -> list[Any]:
+    def _ids(self, raw: RawBatch, ids: list[Any], rejections: Rejections) -> list[Any]:
         settings = self._settings
-        ids, home = pop_field(objects, settings.id_field), f"field {settings.id_field!r}"
+        home = f"field {settings.id_field!r}"
         if settings.id_from_key:
             ids, home = (
                 [key.decode(errors="backslashreplace") if key else None for key in raw.keys],
                 "the key",
             )
-        if set(map(type, ids)) == {str} and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH:
+        kinds = set(map(type, ids))
+        if kinds == {str} and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH:
+            return ids
+        if kinds == {int} and max(map(abs, ids)) < 10 ** (MAX_ID_LENGTH - 1):
             return ids
         for row, (id_, partition, offset) in enumerate(
             zip(ids, raw.partitions.tolist(), raw.offsets.tolist(), strict=True)

@@ -1,6 +1,7 @@
 """The type of each field, and with it the way from flattened values to a table."""
 
-from collections.abc import Callable, Iterator, Mapping
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import nan
 from types import NoneType
@@ -100,10 +101,20 @@ class FieldReader:
 def read_numbers(name: str, leaf: Leaf, rejections: Rejections) -> Floats:
     if leaf.types <= _NUMERIC:
         with suppress(OverflowError):
-            numbers = np.array(leaf.values, np.float64)
-            if not (np.abs(numbers) > MAX_MAGNITUDE).any():
+            numbers = _to_array(leaf.values)
+            if not np.count_nonzero(np.abs(numbers) > MAX_MAGNITUDE):
                 return numbers
     return _each(as_number, name, leaf, rejections)
+
+
+def _to_array(values: Sequence[Any]) -> Floats:
+    """struct is several times as fast as numpy, but does not take None."""
+    numbers = np.empty(len(values))
+    try:
+        struct.Struct(f"{len(values)}d").pack_into(numbers.data, 0, *values)
+    except struct.error:
+        numbers[:] = values
+    return numbers
 
 
 def _each(read: Callable[[object], float], name: str, leaf: Leaf, rejections: Rejections) -> Floats:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Selection(NamedTuple):
     ignore: tuple[str, ...] = ()
 
     def ignores(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self.ignore)
+        return bool(self.ignore) and any(fnmatchcase(name, pattern) for pattern in self.ignore)
 
     def includes(self, name: str) -> bool:
         return not self.include or any(
@@ -96,9 +97,16 @@ def _children(prefix: str, parent: Leaf) -> Iterator[tuple[str, Leaf]]:
     objects = parent.values
     if list in parent.types:
         objects = [dict(enumerate(item)) if isinstance(item, list) else item for item in objects]
-    keys: set[Any] = set().union(*objects)
-    if len(keys) * len(objects) <= 4 * sum(map(len, objects)):
-        for key in sorted(keys, key=str):
+    keys = sorted(set().union(*objects), key=str)
+    n_values = sum(map(len, objects))
+    if len(keys) > 1 and len(keys) * len(objects) == n_values:
+        # Visiting each object once keeps a wide one in the CPU's cache.
+        cells = list(chain.from_iterable(map(itemgetter(*keys), objects)))
+        for place, key in enumerate(keys):
+            yield f"{prefix}{key}", Leaf.of(parent.rows, cells[place :: len(keys)])
+        return
+    if len(keys) * len(objects) <= 4 * n_values:
+        for key in keys:
             yield f"{prefix}{key}", Leaf.of(parent.rows, list(map(dict.get, objects, repeat(key))))
         return
     # Most rows lack most keys, so asking every row for every key would take quadratic time.
@@ -108,7 +116,7 @@ def _children(prefix: str, parent: Leaf) -> Iterator[tuple[str, Leaf]]:
             rows, values = sparse[key]
             rows.append(row)
             values.append(value)
-    for key in sorted(keys, key=str):
+    for key in keys:
         yield f"{prefix}{key}", Leaf.of(np.array(sparse[key][0]), sparse[key][1])
 
 

@@ -1,7 +1,6 @@
 """Classification. A served row is the place of the predicted class, then each class's probability."""
 
 from copy import deepcopy
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -70,16 +69,17 @@ class Classification(Task):
 
     def answers(self, served: Floats) -> Answers:
         names = [as_text(value) for value in self.labels.classes]
-        order = sorted(range(len(names)), key=names.__getitem__)
-        probabilities = served[:, 1:][:, order]
-        details = list(map(dict, map(zip, repeat(sorted(names)), probabilities.tolist())))
-        for row in np.flatnonzero(np.isnan(probabilities).any(axis=1)).tolist():
-            details[row] = {name: share for name, share in details[row].items() if share == share}
+        details: list[dict[str, float]] = [{} for _ in range(len(served))]
+        for name, shares in sorted(zip(names, served[:, 1:].T.tolist(), strict=True)):
+            for probabilities, share in zip(details, shares, strict=True):
+                if share == share:
+                    probabilities[name] = share
         return Answers(ClassPrediction, self._classes(served[:, 0]), details)
 
     def _classes(self, places: Floats) -> list[Class | None]:
         classes = np.array([*self.labels.classes, None], object)
-        return list(classes[np.where(np.isnan(places), -1, places).astype(np.int64)].tolist())
+        chosen: list[Class | None] = classes[np.where(np.isnan(places), -1, places).astype(np.int64)].tolist()
+        return chosen
 
     def _read(self, served: Floats) -> ClassPredictions:
         is_known = ~np.isnan(served[:, 1:])
