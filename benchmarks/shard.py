@@ -46,16 +46,17 @@ class Run:
 
     def microseconds_a_record(self, n_events, labelled=None):
         """`labelled(number)` is the earlier event whose label follows each event."""
-        spent, n_records = 0.0, 0
+        began, making, n_records = time.process_time(), 0.0, 0
         for _ in range(n_events // self.size):
+            # The store's own threads go on compacting while a batch is made, and that counts.
+            before = time.thread_time()
             batch = self._batch(labelled)
-            before = time.process_time()
+            making += time.thread_time() - before
             storage.dumps(self.shard.process(batch, 0).entry)
             if self.store is not None:
                 self.store.commit(self.sent)
-            spent += time.process_time() - before
             n_records += len(batch)
-        return spent / n_records * 1e6
+        return (time.process_time() - began - making) / n_records * 1e6
 
     def _batch(self, labelled):
         records = []
@@ -99,10 +100,14 @@ def late_labels(folder, arguments, n_waiting):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--events", type=int, default=100_000)
+    parser.add_argument("--events", type=int, help="events to time")
     parser.add_argument("--batch", type=int, default=1000, help="events in a batch")
     parser.add_argument("--waiting", type=int, default=0)
     arguments = parser.parse_args()
+    # Labels are held for a tenth of their age, and a shorter run would not see how many pile up.
+    arguments.events = arguments.events or max(100_000, arguments.waiting // 20)
+    if 0 < arguments.waiting < arguments.events:
+        parser.error("--waiting must be at least --events")
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         run = Run(None, arguments.batch)
         run.microseconds_a_record(10_000)
