@@ -106,9 +106,6 @@ class Shard:
         """Whether a batch with no records would do anything."""
         return self._store is not None and self._rules.is_due(self._store, watermark)
 
-    def check_model(self, model: Any) -> None:
-        self.state.task.check_model(model)
-
     def replace_model(self, model: Any) -> None:
         """An import or a rollback. Rows that wait are learned by the new model."""
         self.state.task.replace_model(model)
