@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.experimental import structref
-from numba.extending import overload
+from numba import extending
+from numba._dispatcher import compute_fingerprint
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,6 +23,8 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 
 CACHE_LINE = 64
+_MAX_STATE_WORDS = 2048
+_entry_points: dict[tuple[Any, bytes], Any] = {}
 _blas_turn = threading.RLock()
 # NaN marks missing values, so the flags that assume it away stay off.
 _OPTIONS = {
@@ -31,35 +33,35 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     # A callee that is not inlined rounds differently when freshly compiled and when loaded from the cache.
     "forceinline": True,
+    "_nrt": False,
 }
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing, and so need not count references to its arrays."""
-    return _compile(function, _nrt=False)
+    return _compile(function)
 
 
 def internal(function: Function) -> Function:
     """A kernel that Python cannot call, which compiles much faster if it takes a large state."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
-
-
-def entry(function: Function) -> Function:
-    """Compile a function for `bind`. Its first argument has the bound state as `.state`.
-
-    It counts references and kernels do not, so no kernel that it calls may return an array.
-    """
-    return _compile(function, _nrt=True)
+    return _compile(function, no_cpython_wrapper=True)
 
 
 def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callable[..., Result]:
-    """Fix an entry's state, so that a call costs as little as if it had none.
+    """Fix a kernel's first argument to a handle with this `.state`. A call then costs as if it had no state.
 
     Nothing checks the other arguments: they must have the types, dimensions and order of the examples.
     """
-    handle = _box(state)
-    signature = tuple(numba.typeof(argument) for argument in (handle, *examples))
-    return partial(function.compile(signature), handle)  # type: ignore[attr-defined]
+    key = (function, compute_fingerprint((state, *examples)))
+    if key not in _entry_points:
+        signature = (_Handle(numba.typeof(state)), *map(numba.typeof, examples))
+        _entry_points[key] = function.compile(signature)  # type: ignore[attr-defined]
+    memory = np.empty(_MAX_STATE_WORDS, np.int64)
+    _store(state, memory)
+    bound = partial(_entry_points[key], memory.ctypes.data)
+    # The handle is a bare address, so the function has to keep alive what is behind it.
+    vars(bound)["referents"] = (state, memory)
+    return bound
 
 
 def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
@@ -71,7 +73,7 @@ def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
     sample = next(iter(choices.values())).py_func
     choose = wraps(sample)(choose)
 
-    @overload(choose, jit_options=_OPTIONS | {"_nrt": False}, strict=False)  # type: ignore[untyped-decorator]
+    @extending.overload(choose, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
     def specialise(first: Any, *others: Any) -> Any:
         return choices[first.instance_class].py_func
 
@@ -115,7 +117,16 @@ class _LibraryCache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+        digest = _source_digest(Path(function.__code__.co_filename))
+        self._cache_file = _LenientIndex(self._cache_path, self._impl.filename_base, digest)
+
+
+class _LenientIndex(IndexDataCacheFile):  # type: ignore[misc]
+    def _load_index(self) -> Any:
+        """An index that another release left may name classes that are gone."""
+        with suppress(AttributeError, ImportError):
+            return super()._load_index()
+        return {}
 
 
 @cache
@@ -131,18 +142,49 @@ def _source_digest(path: Path) -> bytes:
     return digest.digest()
 
 
-@structref.register
-class _HandleType(numba.types.StructRef):  # type: ignore[misc]
-    pass
+class _Handle(numba.types.Type):  # type: ignore[misc]
+    """The address of a state in numba's own layout. Passing the state itself would unpack each array."""
+
+    def __init__(self, state: Any) -> None:
+        self.state = state
+        super().__init__(f"Handle({state})")
+
+    @property
+    def key(self) -> Any:
+        return self.state
 
 
-class _Handle(structref.StructRefProxy):  # type: ignore[misc]
-    pass
+extending.register_model(_Handle)(extending.models.OpaqueModel)
 
 
-structref.define_proxy(_Handle, _HandleType, ["state"])
+@extending.unbox(_Handle)  # type: ignore[untyped-decorator]
+def _unbox_handle(_: Any, address: Any, unboxer: Any) -> Any:
+    return extending.NativeValue(unboxer.pyapi.long_as_voidptr(address))
 
 
-@entry
-def _box(state: Any) -> Any:
-    return _Handle(state)
+@extending.overload_attribute(_Handle, "state", inline="always", strict=False)  # type: ignore[untyped-decorator]
+def _state_attribute(handle: Any) -> Any:
+    return lambda handle: _read_state(handle)
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _read_state(_: Any, handle: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(builder.bitcast(arguments[0], context.get_value_type(handle.state).as_pointer()))
+
+    return handle.state(handle), generate
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _write_state(_: Any, state: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        layout = context.get_value_type(state)
+        assert context.get_abi_sizeof(layout) <= 8 * _MAX_STATE_WORDS
+        builder.store(arguments[0], builder.inttoptr(arguments[1], layout.as_pointer()))
+
+    return numba.types.void(state, address), generate
+
+
+@kernel
+def _store(state: Any, memory: Any) -> None:
+    _write_state(state, memory.ctypes.data)

@@ -10,12 +10,13 @@ from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats
 
 _STRETCHES = (32, 64, 128, 256, 512)
+_STANDARD_ERRORS, _BLOCK = 1.25, 8
 _MIN_ROWS = 128
 _MAX_HELD = 100_000
 
 
 def choose_memory(
-    past: Evidence | None, sample: Sample, held_out: int, delay: int
+    past: Evidence | None, sample: Sample, held_out: int
 ) -> tuple[Evidence, int | None]:
     """The evidence to go on with, and how many recent rows it rests on if the rest was dropped.
 
@@ -31,7 +32,7 @@ def choose_memory(
     # Neighbouring rows resemble each other, which would favour short stretches, so a gap is left out too.
     n_tested = len(tested.Y)
     gap = min(
-        (size for size in stretches if size >= n_tested + max(n_tested, min(delay, 96))), default=n_rows
+        (size for size in stretches if size >= 2 * n_tested), default=n_rows
     )
 
     def losses(evidence: Evidence) -> Floats:
@@ -45,7 +46,7 @@ def choose_memory(
     def advantage(evidence: Evidence) -> float:
         gains = baseline - losses(evidence)
         return float(
-            gains.mean() - 1.5 * gains.std() / np.sqrt(n_tested) - min(large_loss, baseline.max()) / n_tested
+            gains.mean() - _STANDARD_ERRORS * _standard_error(gains) - min(large_loss, baseline.max()) / n_tested
         )
 
     # A tenth as much weight stays with the past, for what the stretch does not cover.
@@ -71,6 +72,12 @@ def _nested_evidence(sample: Sample) -> dict[int, Evidence]:
         block = evidence_of(sample.A[rows], sample.Y[rows], sample.roots[rows])
         nested[size] = block.plus(nested[newer]) if newer else block
     return nested
+
+
+def _standard_error(values: Floats) -> float:
+    """Of the mean. Neighbouring rows may be alike, so it is also estimated from blocks of them."""
+    blocks = values[len(values) % _BLOCK :].reshape(-1, _BLOCK).mean(axis=1)
+    return float(np.sqrt(max(values.var() / len(values), blocks.var() / max(len(blocks) - 1, 1))))
 
 
 def _large_loss(losses: Floats) -> float:

@@ -16,7 +16,7 @@ from streambls.readout.reshaping import extend, least_useful, narrow
 
 _MOST_PICKS = 32
 # How many times the gain that chance would give a node must have, to come and to stay.
-_ENTRY_BAR, _STAYING_BAR = 6.0, 1.0
+_ENTRY_BAR, _STAYING_BAR = 5.0, 1.0
 
 
 class _Trial(NamedTuple):

@@ -22,7 +22,7 @@ from streambls.adaptive.nodes import (
 )
 from streambls.arrays import Floats, Ints, Singles
 
-_N_FACTORS_DRAWN = 96
+_N_FACTORS_DRAWN = 128
 _N_PARENTS = 64
 _N_CANDIDATES = 64
 

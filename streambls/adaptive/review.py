@@ -12,12 +12,12 @@ from streambls.adaptive.growth import add_random_nodes, add_useful_nodes, remove
 from streambls.adaptive.links import swap_links
 from streambls.adaptive.rows import ALARM_LEVEL
 from streambls.adaptive.sample import Sample, centred, take_sample
-from streambls.adaptive.state import HELD, LAST_DELAY, LEARNED, SURPRISE, USUAL_LOSS, State, extended
+from streambls.adaptive.state import HELD, LEARNED, SURPRISE, USUAL_LOSS, State, extended
 from streambls.adaptive.window import SEARCHED_ROWS
 from streambls.arrays import Floats
 from streambls.storage import stored
 
-_MIN_ROWS_TO_GROW = 16
+_MIN_ROWS_TO_GROW, _MIN_ROWS_TO_SEARCH = 16, 64
 _SEARCHES = 2
 
 
@@ -46,7 +46,7 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
     # While the window holds the whole stream, all of it is fitted anew with the latest scales.
     past = evidence_behind(fit, shift, state.signals[HELD]) if n_rows < state.clock[LEARNED] else None
     held_out = 32 if state.signals[SURPRISE] > ALARM_LEVEL else min(max(interval // 4, 32), 256)
-    evidence, recent = choose_memory(past, sample, held_out, state.clock[LAST_DELAY])
+    evidence, recent = choose_memory(past, sample, held_out)
     fit, sample = refit(fit, evidence, sample.last(recent or n_rows))
 
     mean_squares = np.einsum("ij,ij->j", sample.z, sample.z) / len(sample.z)
@@ -79,7 +79,7 @@ def _grow(
     total, searches = 0.0, _SEARCHES
     if (lacking := min(width.least, len(sample.z)) - len(fit.nodes.gains)) > 0:
         fit, sample = add_random_nodes(rng, fit, sample, SMOOTH, lacking)
-        searches -= 1
+        searches = _SEARCHES - 1 if len(sample.z) >= _MIN_ROWS_TO_SEARCH else 0
     for _ in range(searches):
         fit, sample, gain = add_useful_nodes(rng, fit, sample, relevance + 1 / len(relevance))
         total += gain

@@ -13,7 +13,6 @@ from streambls.adaptive.state import (
     ERRORS,
     FAST,
     HELD,
-    LAST_DELAY,
     LATEST,
     LEARNED,
     MAX_LINKS,
@@ -38,7 +37,7 @@ from streambls.adaptive.state import (
 from streambls.adaptive.tail import UNLINKED, learn_tail, trust
 from streambls.adaptive.window import SEARCHED_ROWS, WINDOW_ROWS, measure_distances, recall
 from streambls.arrays import Floats, Ints
-from streambls.compiled import entry, internal
+from streambls.compiled import internal, kernel
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT
 from streambls.inputs.slots import has_room, learn_inputs, read_inputs
 from streambls.readout.head import Head, count_outputs, emit, learn, residual
@@ -49,7 +48,7 @@ _MEDIUM_PRIOR, _FAST_PRIOR = 5.0, 10.0
 _TRACKER_ROWS, _TRACKER_DECAY = 300.0, 0.998
 
 
-@entry
+@kernel
 def run_rows(handle: Any, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int) -> int:
     """Run from row `start`. Returns the number of rows, or ~row if Python must act before that row."""
     s, work = handle.state
@@ -167,7 +166,6 @@ def _learn_row(s: State, work: Work, keys: Ints, values: Floats, lesson: Floats)
 def _teach_head(s: State, work: Work, label: float, weight: float, delay: int) -> None:
     """The head learns how the experts do on rows as served, which for a late label is with older weights."""
     scores, prediction = work.scores, work.vectors[PREDICTION]
-    s.clock[LAST_DELAY] = delay
     if delay > 0:
         scores, prediction, old = work.served_scores, work.vectors[AS_SERVED], s.copies[0]
         _score(s, work, (old[SLOW], old[TRACKER], old[MEDIUM], old[FAST]), delay, scores)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from streambls.adaptive.window import WINDOW_ROWS
 from streambls.storage import stored
 
-_LONGEST_INTERVAL = 8192
-# A review costs its rows plus a fixed part, and each learned row earns _INCOME. That bounds the share of
-# the time that reviews take, while savings pay for a burst of them after drift.
-_FIXED_COST, _INCOME, _MOST_SAVED = 400, 0.7, 8192
+_EARLY_ROWS, _LONGEST_INTERVAL = 64, 8192
+# A review costs its rows plus a fixed part, and each learned row earns _INCOME, which bounds the share of
+# the time that reviews take. Routine ones leave a reserve, which pays for a burst of them after drift.
+_FIXED_COST, _INCOME, _RESERVE, _MOST_SAVED = 300, 0.25, 6000, 11_000
+_BURST_ROWS = 4096
 
 
 @stored("adaptive-schedule")
@@ -16,7 +17,10 @@ _FIXED_COST, _INCOME, _MOST_SAVED = 400, 0.7, 8192
 class Schedule:
     first_row: int = 0  # rows before this one have left the window or have been disowned
     last_review: int = 0
+    last_drift: int = 0
     interval: int = 0
+    due: int = 0
+    false_alarms: int = 0
     savings: float = _MOST_SAVED
 
     def rows_to_review(self, n_learned: int) -> int:
@@ -27,9 +31,20 @@ class Schedule:
         earned = (n_learned - self.last_review) * _INCOME
         self.savings = min(self.savings + earned, _MOST_SAVED) - n_rows - _FIXED_COST
         self.first_row, self.last_review = n_learned - n_rows, n_learned
+        if has_forgotten:
+            self.last_drift, self.false_alarms = n_learned, self.false_alarms // 2
+        elif n_learned < self.due:
+            self.false_alarms += 1
+        # Where errors come in runs, alarms are routine too.
+        alarm_reserve = min(self.false_alarms, 4) * _RESERVE / 4
         if has_forgotten or n_rows < WINDOW_ROWS:
-            self.interval = max(n_rows, 3)
+            self.interval = 3 * n_rows if n_learned < _EARLY_ROWS else n_rows
         else:
             self.interval = min(max(self.interval * (1 if is_improving else 2), n_rows), _LONGEST_INTERVAL)
-        wait = int(max(-self.savings, 0) / _INCOME)
-        return n_learned + max(self.interval, wait), n_learned + max(wait, 64)
+        is_urgent = n_learned + self.interval - self.last_drift <= _BURST_ROWS
+        wait = max(self.interval, self._rows_until(alarm_reserve if is_urgent else _RESERVE))
+        self.due = n_learned + (min(wait, _LONGEST_INTERVAL) if n_learned >= WINDOW_ROWS else self.interval)
+        return self.due, n_learned + max(self._rows_until(alarm_reserve), 64)
+
+    def _rows_until(self, savings: float) -> int:
+        return int((savings - self.savings) / _INCOME)

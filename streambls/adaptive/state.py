@@ -21,10 +21,10 @@ Array = TypeVar("Array", bound=NDArray[Any])
 # The experts. The first four are read-outs, and the three after SLOW learn what it gets wrong.
 SLOW, TRACKER, MEDIUM, FAST, NEAREST, LATEST = range(6)
 N_READOUTS, N_EXPERTS = 4, 6
-MEDIUM_WIDTH, FAST_WIDTH = 32, 24
+MEDIUM_WIDTH, FAST_WIDTH = 24, 16
 MAX_LINKS = 64
 # Entries of `State.clock`, which count learned rows.
-LEARNED, REVIEW_AT, ALARM_FROM, COPIED_AT, LAST_DELAY = range(5)
+LEARNED, REVIEW_AT, ALARM_FROM, COPIED_AT = range(4)
 # Entries of `State.signals`. HELD is the weight of the rows that the slow read-out stands for.
 MEAN_WEIGHT, HELD, USUAL_LOSS, SURPRISE = range(4)
 # Rows of `Work.vectors`.
@@ -89,7 +89,7 @@ def new_state(head: Head) -> State:
         copies=new_copies(slow),
         window=new_window(n_outputs),
         head=head,
-        clock=np.array([0, 1, 0, 0, 0]),
+        clock=np.array([0, 1, 0, 0]),
         signals=np.zeros(4),
     )
 

@@ -12,7 +12,7 @@ from streambls.arrays import Floats
 from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values, to_sequence
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT, Learner
 from streambls.inputs.frames import to_table
-from streambls.inputs.rows import Rows, from_table
+from streambls.inputs.rows import Rows, from_dict, from_table
 from streambls.inputs.table import Table
 from streambls.inputs.values import is_missing, number
 
@@ -24,10 +24,9 @@ class Buffers(threading.local):
     """The arrays of a one-row call, which would cost more to allocate than the row costs to learn."""
 
     def __init__(self) -> None:
-        self.lesson = np.zeros((1, 3))
-        self.out = np.zeros((1, MAX_CLASSES))
-        self.lesson_view = self.lesson.data
-        self.out_view: memoryview[float] = self.out[0].data
+        lesson, out = np.zeros((1, 3)), np.zeros((1, MAX_CLASSES))
+        self.for_learning = (lesson, lesson.data, out)
+        self.for_predicting: tuple[Floats, Any] = (out, out[0].data)
 
 
 buffers = Buffers()
@@ -96,9 +95,17 @@ class Estimator(base.Estimator):
         self.n_learned += int(np.count_nonzero(lessons[:, LABEL] == lessons[:, LABEL]))
         return out
 
+    def _predict_row(self, x: dict[Any, Any]) -> "memoryview[float]":
+        """The learner's output, until this thread's next call."""
+        rows = from_dict(x)
+        out, view = buffers.for_predicting
+        self._learner.run(rows.keys, rows.values, NO_LESSON, out)
+        return view  # type: ignore[no-any-return]
+
     def _learn_row(self, rows: Rows, label: float, w: float, delay: int) -> None:
-        _pack_lesson(buffers.lesson_view, 0, label, w, delay)
-        self._learner.run(rows[0], rows[1], buffers.lesson, buffers.out)
+        lesson, view, out = buffers.for_learning
+        _pack_lesson(view, 0, label, w, delay)
+        self._learner.run(rows.keys, rows.values, lesson, out)
         self.n_learned += 1
 
 
@@ -143,9 +150,9 @@ def _first_missing(labels: Labels) -> int | None:
     if isinstance(labels, np.ndarray) and labels.dtype != object:
         missing = np.flatnonzero(labels != labels)
         return int(missing[0]) if len(missing) else None
-    return next(
-        (row for row, y in enumerate(labels) if type(y) not in (int, str, bool) and is_missing(y)), None
-    )
+    if {int, str, bool}.issuperset(map(type, labels)):
+        return None
+    return next((row for row, y in enumerate(labels) if is_missing(y)), None)
 
 
 def _node_count(n: int) -> int:

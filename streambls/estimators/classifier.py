@@ -10,7 +10,7 @@ from river import base
 from river.utils.dataframe import to_native_frame, to_native_series
 
 from streambls.arrays import Floats
-from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
+from streambls.estimators.base import Estimator, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_classes
 from streambls.estimators.learner import LABEL, Learner
 from streambls.estimators.predictions import ClassPredictions
@@ -46,10 +46,10 @@ class Classifier(Estimator, base.Classifier):
         self._learn_row(rows, index, w, delay)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        return dict(zip(self.classes, self._probabilities(x), strict=False))
+        return dict(zip(self.classes, self._predict_row(x), strict=False))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        probabilities = self._probabilities(x)
+        probabilities = self._predict_row(x)[: len(self.classes)].tolist()
         return self.classes[probabilities.index(max(probabilities))] if probabilities else None
 
     def predict_many(self, X: Any) -> Any:
@@ -73,11 +73,6 @@ class Classifier(Estimator, base.Classifier):
         known = np.fmax.accumulate(np.concatenate(([known_before], encoded + 1)))[:-1].astype(np.int64)
         best = probabilities.argmax(axis=1) - (known == 0)
         return ClassPredictions(self.classes.copy(), probabilities[:, : len(self.classes)], best, known)
-
-    def _probabilities(self, x: dict[Any, Any]) -> list[float]:
-        keys, values = from_dict(x)
-        self._learner.run(keys, values, NO_LESSON, buffers.out)
-        return buffers.out_view[: len(self.classes)].tolist()  # type: ignore[return-value]
 
     def _advance(
         self, table: Table, labels: Labels, weights: Any, delays: Any, predict: bool

@@ -8,7 +8,7 @@ from river import base
 from river.utils.dataframe import to_native_series
 
 from streambls.arrays import Floats
-from streambls.estimators.base import NO_LESSON, Estimator, buffers, check_amount, prepare
+from streambls.estimators.base import Estimator, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_values
 from streambls.estimators.learner import LABEL
 from streambls.estimators.predictions import ValuePredictions
@@ -33,16 +33,14 @@ class Regressor(Estimator, base.Regressor):
             self._learn_row(rows, y, w, delay)
 
     def predict_one(self, x: dict[Any, Any]) -> float:
-        keys, values = from_dict(x)
-        self._learner.run(keys, values, NO_LESSON, buffers.out)
-        return buffers.out_view[MEAN]
+        return self._predict_row(x)[MEAN]
 
     def predict_dist_one(self, x: dict[Any, Any]) -> "Gaussian":
         """A Gaussian whose central 90 % is tuned online to hold 90 % of the labels."""
         from river.proba import Gaussian  # It takes a second to import, and few callers need it.
 
-        mean = self.predict_one(x)
-        return Gaussian._from_state(n=max(self.n_learned, 1), m=mean, var=buffers.out_view[SD] ** 2, ddof=0)
+        out = self._predict_row(x)
+        return Gaussian._from_state(n=max(self.n_learned, 1), m=out[MEAN], var=out[SD] ** 2, ddof=0)
 
     def predict_many(self, X: Any) -> Any:
         """A series of X's kind, or an array for an array."""

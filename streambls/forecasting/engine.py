@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints
-from streambls.compiled import by_first_argument, entry, internal, kernel
+from streambls.compiled import by_first_argument, internal, kernel
 from streambls.forecasting.broad import LagNetwork, learn_broad, predict_broad
 from streambls.forecasting.orelm import ORELMNetwork, learn_orelm, predict_orelm
 from streambls.forecasting.outside import (
@@ -116,7 +116,7 @@ def new_work(engine: Engine, network_width: int) -> Work:
     )
 
 
-@entry
+@kernel
 def run(
     bound: Any,
     bank: Floats,
@@ -131,33 +131,7 @@ def run(
 
     Unless it `learns`, the series move on and the weights stay as they are.
     """
-    _run(bound.state[0], bound.state[1], bank, places, is_new, values, features, learns, out)
-
-
-@entry
-def look_ahead(bound: Any, row: Floats, features: Floats, out: Floats) -> None:
-    """Forecast into `out`, of shape (2, steps), given the features of as many steps as are known."""
-    _look_ahead(bound.state[0], bound.state[1], row, features, out)
-
-
-@kernel
-def _look_ahead(engine: Engine, work: Work, row: Floats, features: Floats, out: Floats) -> None:
-    # An entry counts references and a kernel does not, so only a kernel may take the views that one returns.
-    _forecast(engine, work, view(row, engine.layout), features, out[MEANS], out[SDS])
-
-
-@kernel
-def _run(
-    engine: Engine,
-    work: Work,
-    bank: Floats,
-    places: Ints,
-    is_new: Bools,
-    values: Floats,
-    features: Floats,
-    learns: bool,
-    out: Floats,
-) -> None:
+    engine, work = bound.state
     for i in range(len(values)):
         if places[i] < 0:
             continue
@@ -222,6 +196,13 @@ def _teach(
     if is_known(features):
         own = series.own_outside[half:]
         learn_outside(engine.with_features, own, path, work.with_features, value - blind, weight)
+
+
+@kernel
+def look_ahead(bound: Any, row: Floats, features: Floats, out: Floats) -> None:
+    """Forecast into `out`, of shape (2, steps), given the features of as many steps as are known."""
+    engine, work = bound.state
+    _forecast(engine, work, view(row, engine.layout), features, out[MEANS], out[SDS])
 
 
 @kernel

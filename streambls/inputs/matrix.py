@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streambls.arrays import Floats, Ints
-from streambls.compiled import bind, entry, kernel
+from streambls.compiled import bind, kernel
 from streambls.estimators.learner import LABEL
 from streambls.inputs.slots import (
     USED,
@@ -72,7 +72,7 @@ def _width(slots: Slots) -> int:
     return int(min(slots.counters[USED], MAX_COLUMNS))
 
 
-@entry
+@kernel
 def _fill(bound: Any, keys: Ints, values: Floats, lessons: Floats, matrix: Floats, start: int) -> int:
     """Returns −1 when done, or the row from which to go on once there are more slots or columns."""
     slots, inputs = bound.state

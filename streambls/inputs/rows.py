@@ -46,7 +46,15 @@ def from_table(table: Table) -> Rows:
 
 def from_dict(x: Mapping[Any, Any]) -> Rows:
     """One row. Its values live in a buffer that this thread's next call may overwrite."""
-    return _local.layout(*x).read(x)
+    reader = _local.reader
+    # `learn_one` usually gets the very dict that `predict_one` has just had.
+    if x is reader.last and x == reader.copy:
+        return reader.rows
+    if type(x) is not dict and not isinstance(x, Mapping):
+        raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
+    reader.rows = rows = reader.layout(*x).read(x)
+    reader.last, reader.copy = x, {**x}
+    return rows
 
 
 @lru_cache(maxsize=64)
@@ -133,11 +141,19 @@ def _read_any(x: Mapping[Any, Any]) -> Rows:
     return from_table(Table(tuple(column for column, _ in read), np.array([[value for _, value in read]])))
 
 
+class _Reader:
+    def __init__(self) -> None:
+        self.layout = lru_cache(maxsize=128)(_Layout)
+        self.last: object = object()
+        self.copy: Mapping[Any, Any] = {}
+        self.rows = Rows(np.zeros(0, np.int64), np.zeros((1, 0)))
+
+
 class _Local(threading.local):
     """Layouts hold buffers, so each thread has its own."""
 
     def __init__(self) -> None:
-        self.layout = lru_cache(maxsize=128, typed=True)(_Layout)
+        self.reader = _Reader()
 
 
 _local = _Local()

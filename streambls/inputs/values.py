@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import numpy as np
 
@@ -21,6 +21,8 @@ def cells(name: str, value: object) -> Iterator[tuple[Column, float]]:
         return
     elif isinstance(value, np.datetime64):
         yield from cells(name, value.astype("datetime64[us]").item())
+    elif isinstance(value, timedelta | np.timedelta64):
+        yield Column(name), float(value / np.timedelta64(1, "s"))
     elif isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         seconds = (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
@@ -39,6 +41,8 @@ def is_missing(value: object) -> bool:
 
 def number(value: object, subject: str) -> float:
     """The value as a float that is safe to learn from, or a `ValueError` about the subject."""
+    if is_missing(value):
+        raise ValueError(f"{subject} is missing")
     if not hasattr(value, "__float__") or isinstance(value, str | np.ndarray | np.complexfloating):
         raise ValueError(f"{subject} has a value of the unusable type {type(value).__name__}")
     try:

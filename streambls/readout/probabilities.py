@@ -22,7 +22,7 @@ _KNOWN, _ROWS = range(2)
 # Each feature is scaled by how far its coefficient is expected to move from where it starts.
 _LOGARITHM_SCALE, _EXPERT_SCALE = 0.3, 0.5
 _STARTING_COEFFICIENT = 2.0
-_NEWTON_STEP = 2.5
+_NEWTON_STEP, _DECAY = 2.5, 0.99999
 
 
 @stored("class-head")
@@ -34,7 +34,7 @@ class ClassHead(NamedTuple):
 
 
 def new_class_head(n_experts: int) -> ClassHead:
-    combination = new_recursion(_FIRST_EXPERT + n_experts, 1, 0.9999)
+    combination = new_recursion(_FIRST_EXPERT + n_experts, 1, _DECAY)
     return ClassHead(new_shares(n_experts), combination, np.zeros((2, 2)), np.zeros(2, np.int64))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from streambls.arrays import Floats, Ints
-from streambls.compiled import aligned, bind, entry, kernel
+from streambls.compiled import aligned, bind, kernel
 from streambls.estimators.learner import LABEL, WEIGHT
 from streambls.readout.head import Head, count_outputs, emit, learn, new_work, output_room, with_room
 from streambls.readout.linear import widening_sums
@@ -153,7 +153,7 @@ def _teach(state: _State, buffers: _Buffers, targets: Floats, n_scored: int, wei
     update(state.recursion, buffers.row, errors, n_targets, weight)
 
 
-@entry
+@kernel
 def _run(bound: Any, nodes: Floats, offsets: Floats, lessons: Floats, out: Floats, taught: Floats) -> None:
     state, buffers = bound.state
     head, scores, work = state.head, buffers.scores, buffers.work

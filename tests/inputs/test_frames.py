@@ -50,6 +50,18 @@ def test_a_time_becomes_its_own_clock_s_hour_and_weekday():
     assert cells(from_table(to_table(pd.DataFrame({"at": [abroad]})))) == expected
 
 
+def test_a_dict_that_is_changed_in_place_is_read_anew():
+    x = {"a": 1.0}
+    from_dict(x)
+    x["a"] = 2.0
+    assert list(cells(from_dict(x)).values()) == [2.0]
+
+
+def test_a_duration_is_its_seconds():
+    for duration in (timedelta(minutes=1), np.timedelta64(1, "m"), pd.Timedelta(minutes=1)):
+        assert cells(from_dict({"wait": duration})) == cells(from_dict({"wait": 60}))
+
+
 def test_a_name_may_change_its_kind_from_row_to_row():
     values = [2, "two", 2.0, None, Decimal(2), np.str_("two"), np.float32(2), float("nan")]
     number, text, nothing = (cells(from_dict({"a": value, "b": 1})) for value in (2, "two", None))
@@ -61,6 +73,7 @@ def test_a_name_may_change_its_kind_from_row_to_row():
     ("x", "message"),
     [
         ({"a": [1, 2]}, "feature 'a' has a value of the unusable type list"),
+        (None, "x must be a dict of features, not NoneType"),
         ({"a": 1j}, "feature 'a' has a value of the unusable type complex"),
         ({"a": float("nan"), "b": float("inf"), "c": "x"}, "feature 'b' is inf"),
         ({1: 1.0, "1": 2.0}, "feature '1' is given twice"),
