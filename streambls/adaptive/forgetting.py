@@ -15,9 +15,7 @@ _MIN_ROWS = 128
 _MAX_HELD = 100_000
 
 
-def choose_memory(
-    past: Evidence | None, sample: Sample, held_out: int
-) -> tuple[Evidence, int | None]:
+def choose_memory(past: Evidence | None, sample: Sample, held_out: int) -> tuple[Evidence, int | None]:
     """The evidence to go on with, and how many recent rows it rests on if the rest was dropped.
 
     `past` includes the sample's rows, and is None if there are no others. Each recent stretch is fitted
@@ -31,9 +29,7 @@ def choose_memory(
     tested = sample.last(max((size for size in stretches if size <= held_out), default=min(stretches)))
     # Neighbouring rows resemble each other, which would favour short stretches, so a gap is left out too.
     n_tested = len(tested.Y)
-    gap = min(
-        (size for size in stretches if size >= 2 * n_tested), default=n_rows
-    )
+    gap = min((size for size in stretches if size >= 2 * n_tested), default=n_rows)
 
     def losses(evidence: Evidence) -> Floats:
         gram, moment, _ = evidence.plus(stretches[gap], -1.0)
@@ -46,7 +42,9 @@ def choose_memory(
     def advantage(evidence: Evidence) -> float:
         gains = baseline - losses(evidence)
         return float(
-            gains.mean() - _STANDARD_ERRORS * _standard_error(gains) - min(large_loss, baseline.max()) / n_tested
+            gains.mean()
+            - _STANDARD_ERRORS * _standard_error(gains)
+            - min(large_loss, baseline.max()) / n_tested
         )
 
     # A tenth as much weight stays with the past, for what the stretch does not cover.

@@ -15,7 +15,7 @@ from streambls.estimators.predictions import ValuePredictions
 from streambls.inputs.rows import from_dict
 from streambls.inputs.table import MAX_MAGNITUDE, Table
 from streambls.inputs.values import number
-from streambls.readout.intervals import HALF_WIDTH, MEAN, SD
+from streambls.readout.intervals import MEAN, SD
 
 if TYPE_CHECKING:
     from river.proba import Gaussian
@@ -56,8 +56,7 @@ class Regressor(Estimator, base.Regressor):
         if is_new:
             labelled = np.flatnonzero(~np.isnan(values))
             out[: labelled[0] + 1 if len(labelled) else None] = np.nan
-        mean, sd = out.T.copy()
-        return ValuePredictions(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)
+        return ValuePredictions.gaussian(*out.T.copy())
 
     def _advance(
         self, table: Table, labels: Labels, weights: Any, delays: Any, predict: bool
