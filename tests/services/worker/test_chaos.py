@@ -10,7 +10,7 @@ from benchmarks.chaos.rounds import Scenario, run_round
     [
         (Scenario("confluent", "single"), ["kill", "pause", "restart_broker"]),
         (Scenario("kafka-python", "partition"), ["pause", "roll", "restart_broker", "kill"]),
-        (Scenario("confluent", "key"), ["kill", "roll"]),
+        (Scenario("confluent", "key"), ["roll", "kill", "pause"]),
         (Scenario("kafka-python", "single", partitions=1, late_labels=False), ["kill", "pause"]),
     ],
     ids=["single", "partition", "key", "equal to the library"],
