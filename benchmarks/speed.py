@@ -6,6 +6,7 @@ A new model predicts and then learns each row, so growth is included. Figures ar
 """
 
 import argparse
+import gc
 import pickle
 import statistics
 import subprocess
@@ -32,6 +33,7 @@ def in_turn(*runs, clock=time.process_time):
     """The seconds of each run, as an array of shape (turns, runs)."""
     seconds = np.zeros((TURNS, len(runs)))
     for turn, which in np.ndindex(seconds.shape):
+        gc.collect()  # So that no run pays for the garbage of the one before.
         start = clock()
         runs[which]()
         seconds[turn, which] = clock() - start

@@ -11,7 +11,7 @@ from streambls.adaptive.fit import NEW, Fit, read_fit, with_fit
 from streambls.adaptive.growth import add_random_nodes, remove_nodes
 from streambls.adaptive.links import link_newcomers
 from streambls.adaptive.review import Review, Width, review
-from streambls.adaptive.rows import run_rows
+from streambls.adaptive.rows import EMERGENCY_LEVEL, run_rows
 from streambls.adaptive.sample import centred, take_sample
 from streambls.adaptive.schedule import Schedule
 from streambls.adaptive.state import (
@@ -25,11 +25,12 @@ from streambls.adaptive.state import (
     Work,
     new_scratch,
     new_state,
+    with_aligned_readouts,
     with_classes,
     with_more_slots,
 )
 from streambls.arrays import Floats, Ints
-from streambls.compiled import aligned, bind, one_blas_thread
+from streambls.compiled import bind, one_blas_thread
 from streambls.estimators.learner import LABEL
 from streambls.inputs.slots import has_room
 from streambls.readout.head import Head
@@ -110,6 +111,8 @@ class AdaptiveLearner:
         clock = self.state.clock
         n_learned = int(clock[LEARNED])
         n_rows = self.schedule.rows_to_review(n_learned)
+        if self.state.signals[SURPRISE] > EMERGENCY_LEVEL:
+            self.schedule.grant_burst(n_learned)
         outcome = Review(self.state, n_rows, has_forgotten=False, gain=0.0, n_added=0, n_removed=0)
         # Rounding can spoil a matrix on extreme data. The model then goes on with what it has.
         with one_blas_thread(), np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
@@ -131,7 +134,7 @@ class AdaptiveLearner:
         self.state, self._run_rows = state, None
 
     def _bind(self) -> Callable[..., int]:
-        self.state = aligned(self.state)
+        self.state = with_aligned_readouts(self.state)
         self._work, matrix = new_scratch(self.state), np.zeros((1, 1))
         self._run_rows = bind(run_rows, (self.state, self._work), self.state.links, matrix, matrix, matrix, 0)
         return self._run_rows

@@ -43,7 +43,9 @@ from streambls.inputs.slots import has_room, learn_inputs, read_inputs
 from streambls.readout.head import Head, count_outputs, emit, learn, residual
 from streambls.readout.recursion import FLUSH, predict, update
 
-ALARM_LEVEL = 30.0
+ALARM_LEVEL, EMERGENCY_LEVEL = 30.0, 1500.0
+# A review needs rows of the new concept to fit on, a gap, and more to test on.
+_ROWS_AFTER_ALARM = 96
 _MEDIUM_PRIOR, _FAST_PRIOR = 5.0, 10.0
 _TRACKER_ROWS, _TRACKER_DECAY = 300.0, 0.998
 
@@ -255,8 +257,10 @@ def _watch_for_drift(s: State, loss: float) -> None:
     s.window.losses[n_learned % WINDOW_ROWS] = loss
     excess = min(loss / (s.signals[USUAL_LOSS] + 1e-300), 8.0) - 1.6
     s.signals[SURPRISE] = max(s.signals[SURPRISE] + excess, 0.0)
-    if s.signals[SURPRISE] > ALARM_LEVEL:
-        s.clock[REVIEW_AT] = min(s.clock[REVIEW_AT], max(s.clock[ALARM_FROM], n_learned + 32))
+    if s.signals[SURPRISE] > EMERGENCY_LEVEL:
+        s.clock[REVIEW_AT] = n_learned
+    elif s.signals[SURPRISE] > ALARM_LEVEL:
+        s.clock[REVIEW_AT] = min(s.clock[REVIEW_AT], max(s.clock[ALARM_FROM], n_learned + _ROWS_AFTER_ALARM))
 
 
 @internal

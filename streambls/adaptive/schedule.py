@@ -8,8 +8,8 @@ from streambls.storage import stored
 _EARLY_ROWS, _LONGEST_INTERVAL = 64, 8192
 # A review costs its rows plus a fixed part, and each learned row earns _INCOME, which bounds the share of
 # the time that reviews take. Routine ones leave a reserve, which pays for a burst of them after drift.
-_FIXED_COST, _INCOME, _RESERVE, _MOST_SAVED = 300, 0.25, 6000, 11_000
-_BURST_ROWS = 4096
+_FIXED_COST, _INCOME, _RESERVE, _MOST_SAVED = 300, 0.25, 8000, 16_000
+_STARTING_SAVINGS, _BURST_ROWS = 14_000, 4096
 
 
 @stored("adaptive-schedule")
@@ -21,10 +21,15 @@ class Schedule:
     interval: int = 0
     due: int = 0
     false_alarms: int = 0
-    savings: float = _MOST_SAVED
+    savings: float = _STARTING_SAVINGS
 
     def rows_to_review(self, n_learned: int) -> int:
         return min(n_learned - self.first_row, WINDOW_ROWS)
+
+    def grant_burst(self, n_learned: int) -> None:
+        """The model has been failing for hundreds of rows, which matters more than the budget."""
+        self.last_drift, self.false_alarms, self.interval = n_learned, 0, 0
+        self.savings, self.due = max(self.savings, _RESERVE / 2), n_learned
 
     def plan(self, n_learned: int, n_rows: int, has_forgotten: bool, is_improving: bool) -> tuple[int, int]:
         """Note a review that kept `n_rows` rows. Returns when the next is due, and the earliest it may be."""
@@ -36,14 +41,13 @@ class Schedule:
         elif n_learned < self.due:
             self.false_alarms += 1
         # Where errors come in runs, alarms are routine too.
-        alarm_reserve = min(self.false_alarms, 4) * _RESERVE / 4
+        alarm_reserve = min(self.false_alarms, 3) * _RESERVE / 3
         if has_forgotten or n_rows < WINDOW_ROWS:
             self.interval = 3 * n_rows if n_learned < _EARLY_ROWS else n_rows
         else:
             self.interval = min(max(self.interval * (1 if is_improving else 2), n_rows), _LONGEST_INTERVAL)
         is_urgent = n_learned + self.interval - self.last_drift <= _BURST_ROWS
-        wait = max(self.interval, self._rows_until(alarm_reserve if is_urgent else _RESERVE))
-        self.due = n_learned + (min(wait, _LONGEST_INTERVAL) if n_learned >= WINDOW_ROWS else self.interval)
+        self.due = n_learned + max(self.interval, self._rows_until(alarm_reserve if is_urgent else _RESERVE))
         return self.due, n_learned + max(self._rows_until(alarm_reserve), 64)
 
     def _rows_until(self, savings: float) -> int:

@@ -120,6 +120,13 @@ def new_scratch(state: State) -> Work:
     )
 
 
+def with_aligned_readouts(state: State) -> State:
+    window = state.window._replace(searched=aligned(state.window.searched))
+    return state._replace(
+        slow=aligned(state.slow), medium=aligned(state.medium), fast=aligned(state.fast), window=window
+    )
+
+
 def with_more_slots(state: State) -> State:
     slots, tail = enlarged(state.slots), state.tail
     size = len(slots.scales)
