@@ -40,7 +40,8 @@ def arf(stream, delay=0):
     if stream.is_regression:
         model = preprocessing.StandardScaler() | forest.ARFRegressor(seed=1)
         return [replay(model, stream, one_hot(stream))]
-    return [replay(forest.ARFClassifier(seed=1), stream, stream.X.to_dict("records"), delay)]
+    model = forest.ARFClassifier(seed=1, nominal_attributes=stream.categories or None)
+    return [replay(model, stream, stream.X.to_dict("records"), delay)]
 
 
 def linear(stream):

@@ -55,7 +55,8 @@ def new_model(stream):
 
 
 def new_peer(stream):
-    return (forest.ARFRegressor if stream.is_regression else forest.ARFClassifier)(seed=1)
+    kind = forest.ARFRegressor if stream.is_regression else forest.ARFClassifier
+    return kind(seed=1, nominal_attributes=stream.categories or None)
 
 
 def one_by_one(model, rows, labels):

@@ -15,6 +15,10 @@ class Stream(NamedTuple):
     y: list
     is_regression: bool = False
 
+    @property
+    def categories(self):
+        return list(self.X.select_dtypes(exclude=["number", "bool"]))
+
     def head(self, n_rows):
         return self._replace(X=self.X[:n_rows], y=self.y[:n_rows])
 

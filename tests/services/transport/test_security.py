@@ -1,6 +1,7 @@
 import base64
 import json
 import logging
+import ssl
 import threading
 import time
 import traceback
@@ -109,7 +110,10 @@ def test_a_bearer_token_from_an_endpoint(settings, name, token_url, password):
     assert "HTTP 401" in str(refusal(settings(sasl=sasl | {"password": "wrong-Pa55"})))
 
 
-def test_a_wrong_password_is_named(settings):
+def test_a_wrong_password_is_named(settings, monkeypatch):
+    # A slow client gets the refusal and the hang-up in one read.
+    receive = ssl.SSLSocket.recv
+    monkeypatch.setattr(ssl.SSLSocket, "recv", lambda *arguments: time.sleep(0.02) or receive(*arguments))
     error = refusal(
         settings(sasl={"mechanism": "SCRAM-SHA-512", "username": "alice", "password": "wrong-Pa55"})
     )

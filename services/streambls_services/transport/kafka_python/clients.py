@@ -3,6 +3,7 @@
 import logging
 import ssl
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -85,6 +86,7 @@ class WatchedNetwork:
             connection = get_connection(node_id, **options)
             if not connection.init_future.is_done:
                 connection.init_future.add_errback(self._note)
+                connection.connection_made = partial(_keep_last_words, connection)
             return connection
 
         self._client._manager.get_connection = watched
@@ -113,6 +115,18 @@ class Masked(str):
 
     def __repr__(self) -> str:
         return "'***'"
+
+
+def _keep_last_words(connection: Any, socket: Any) -> None:
+    """A broker refuses a login and hangs up at once, and the client drops what it reads with a hang-up."""
+    receive = socket._sock_recv
+
+    def data_first() -> tuple[bytes, Exception | None]:
+        data, error = receive()
+        return data, None if data else error
+
+    socket._sock_recv = data_first
+    type(connection).connection_made(connection, socket)
 
 
 def _is_refusal(failure: Exception) -> bool:
