@@ -25,6 +25,8 @@ class Stream(NamedTuple):
 
 def read(path: Path) -> Stream:
     frame, name = pd.read_csv(path), path.name.removesuffix(".csv.gz")
+    # river's trees cannot take a missing category, so every model gets a category for it.
+    frame = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), "?"))
     return Stream(name, frame.drop(columns="target"), frame["target"].tolist(), name.startswith("reg_"))
 
 

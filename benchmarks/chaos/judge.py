@@ -14,7 +14,7 @@ TOLERANCE = 1e-6
 
 
 def agree(first: dict | None, second: dict) -> bool:
-    """The last bits depend on the threads of BLAS, and on whether a kernel came from the cache."""
+    """The last bits may depend on the threads of BLAS."""
     if first is None or first.keys() != second.keys():
         return False
     return all(abs(first[name] - second[name]) <= TOLERANCE for name in first)

@@ -16,6 +16,7 @@ from streambls_services.settings import Settings
 from streambls_services.transport.connect import connect
 from streambls_services.transport.interface import Transport
 
+EVENTS_BEFORE_FAULTS = 300
 DRAIN_SECONDS = 90
 
 
@@ -65,6 +66,7 @@ def run_round(
         ledger = Ledger(broker.address(), settings.input_topic, settings.label_topic, seed)
         ledger.start()
         try:
+            wait_for(lambda: len(ledger.events) >= EVENTS_BEFORE_FAULTS, 60)
             for fault in faults:
                 FAULTS[fault](fleet)
                 if len(witness.predictions) > len(ledger.events) or witness.failure:
