@@ -17,7 +17,12 @@ class Codec:
 
     def decode(self, value: bytes) -> object:
         """Raises ValueError, which makes the record a dead letter, or TryAgainLater."""
-        return msgspec.json.decode(value)
+        try:
+            return msgspec.json.decode(value)
+        except ValueError:
+            if value.startswith(b"\0"):
+                raise ValueError("the record is not JSON, and looks like Avro: set registry_url") from None
+            raise
 
     def encode(self, predictions: Sequence[msgspec.Struct]) -> list[bytes]:
         return list(map(self._encode, predictions))

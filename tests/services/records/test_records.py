@@ -31,6 +31,7 @@ def nested(depth):
     [
         (b"not json", "malformed", "malformed"),
         (b"", "malformed", "truncated"),
+        (b"\0\0\0\0\1\2", "malformed", "registry_url"),
         (b'{"x": "\xff"}', "malformed", "UTF-8"),
         (b'{"x": "\\ud800"}', "malformed", ""),
         (b'{"x": NaN}', "malformed", "malformed"),
