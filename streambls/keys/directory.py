@@ -85,6 +85,10 @@ class Directory:
             self.template = template
             self._resize(len(self.rows))
 
+    @property
+    def changed_bytes(self) -> int:
+        return int(np.count_nonzero(self._changed)) * self.template.nbytes
+
     def changes(self) -> Changes:
         """The rows that have changed since the last call."""
         places = np.flatnonzero(self._changed)

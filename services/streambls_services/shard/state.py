@@ -13,6 +13,8 @@ from streambls_services.tasks.base import Rows, Task
 from streambls_services.tasks.choose import new_task
 from streambls_services.tasks.labels import Class
 
+SMALL_CHANGES_BYTES = 64 << 20
+
 
 @stored("service.shard")
 @dataclass
@@ -34,8 +36,11 @@ class ShardState:
 
     def changes(self) -> Self | None:
         """With a model for each key: all but the keys unchanged since the last call; None if all must go."""
+        keys = self.task.model.directory
+        # Storing changes holds two copies of them in memory, and storing everything only one.
+        is_bulky = keys.changed_bytes > max(len(keys) * keys.template.nbytes / 2, SMALL_CHANGES_BYTES)
         is_replaced, changes = self.task.is_replaced, self.task.changes()
-        return None if is_replaced else replace(self, task=changes)
+        return None if is_replaced or is_bulky else replace(self, task=changes)
 
     def apply(self, changes: Self) -> Self:
         """The state as it stood when it gave the changes. This one is used up."""

@@ -5,6 +5,7 @@ import struct
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from streambls.storage import StorageError, loads
@@ -67,7 +68,9 @@ class Assembler:
     def __init__(self) -> None:
         self._identity = b""
         self._start = 0
-        self._parts: list[memoryview] = []
+        self._count = 0
+        # It grows in place and gives up its bytes without a copy, and a value can be a gigabyte.
+        self._data = BytesIO()
 
     def feed(self, batch: Batch) -> Iterator[Whole]:
         for offset, value in zip(batch.offsets, batch.values, strict=True):
@@ -75,11 +78,12 @@ class Assembler:
                 continue
             _, identity, index, count = _HEADER.unpack_from(value)
             if index == 0:
-                self._identity, self._start, self._parts = identity, offset, []
-            if (identity, index) == (self._identity, len(self._parts)):
-                self._parts.append(memoryview(value)[_HEADER.size :])
-                if len(self._parts) == count:
-                    data, self._parts = b"".join(self._parts), []
+                self._identity, self._start, self._count, self._data = identity, offset, 0, BytesIO()
+            if (identity, index) == (self._identity, self._count):
+                self._data.write(memoryview(value)[_HEADER.size :])
+                self._count += 1
+                if self._count == count:
+                    data, self._data = self._data.getvalue(), BytesIO()
                     yield Whole(batch.partition, self._start, offset + 1, data)
 
 
