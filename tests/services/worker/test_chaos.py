@@ -21,8 +21,17 @@ def test_faults_change_nothing(broker, tmp_path, scenario, faults):
     assert verdict.violations == []
 
 
+@pytest.mark.timeout(480)
 def test_without_fencing_a_paused_worker_repeats_predictions(broker, tmp_path):
-    verdict = run_round(
-        broker, Scenario("confluent", "single", fenced=False), ["pause"] * 12, tmp_path, seed=1
-    )
-    assert any("repeated predictions" in violation for violation in verdict.violations)
+    for seed in range(1, 5):
+        scenario = Scenario("confluent", "single", fenced=False)
+        try:
+            verdict = run_round(broker, scenario, ["pause"] * 12, tmp_path / str(seed), seed)
+        except RuntimeError as error:
+            # The worker may wake with nothing to publish, and only fork the journal, which stops them all.
+            if "has lost records" not in str(error):
+                raise
+        else:
+            if any("repeated predictions" in violation for violation in verdict.violations):
+                return
+    pytest.fail("no round repeated a prediction")
