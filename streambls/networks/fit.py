@@ -17,6 +17,8 @@ from streambls.storage import stored
 NodeKind = Literal["enhancement", "feature"]
 
 CHUNK_ROWS = 1024
+# malloc reuses arrays of up to 32 MB. Larger ones come as fresh pages, which cost as much as the activations.
+_WIDE_NODES, _WIDE_CHUNK_ROWS = 3000, 320
 # New nodes would merely interpolate a window that is not several times their number.
 _MIN_ROWS_FOR_EACH_NEW_NODE = 4
 
@@ -33,7 +35,10 @@ class Fit:
         self._remember(inputs, self.readout.run(self.graph.activations(inputs), offsets, lessons, out))
 
     def learn(self, inputs: Floats, offsets: Floats, lessons: Floats) -> None:
-        self._remember(inputs, self.readout.learn(self.graph.activations(inputs), offsets, lessons))
+        size = _WIDE_CHUNK_ROWS if self.graph.n_nodes > _WIDE_NODES else CHUNK_ROWS
+        for part in chunks(len(inputs), size=size):
+            nodes = self.graph.activations(inputs[part])
+            self._remember(inputs[part], self.readout.learn(nodes, offsets[part], lessons[part]))
 
     def grow(self, kind: NodeKind, count: int, width: int, rng: np.random.Generator) -> None:
         sample = self._inputs.last(self._network.warm_up) if len(self._inputs) else np.zeros((1, width))
@@ -74,6 +79,6 @@ def add_nodes(
     add(graph, count, rows, rng)
 
 
-def chunks(stop: int, start: int = 0) -> Iterator[slice]:
-    for first in range(start, stop, CHUNK_ROWS):
-        yield slice(first, min(first + CHUNK_ROWS, stop))
+def chunks(stop: int, start: int = 0, size: int = CHUNK_ROWS) -> Iterator[slice]:
+    for first in range(start, stop, size):
+        yield slice(first, min(first + size, stop))

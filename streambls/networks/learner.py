@@ -182,8 +182,7 @@ class NetworkLearner:
             guard = LabelGuard(lessons[:, LABEL])
             lessons = guard.screen(lessons)
         fit = self._draw(inputs, float(np.nanmean(lessons[:, LABEL])))
-        for part in chunks(len(inputs)):
-            fit.learn(inputs[part], offsets[part], lessons[part])
+        fit.learn(inputs, offsets, lessons)
         if self.nodes_removed:
             fit.prune(self.nodes_removed)
         self.fit = fit

@@ -15,6 +15,7 @@ from streambls.storage import stored
 _CONSTANT = 0.1
 _SPARSITY = 1e-3
 _ADMM_ROUNDS = 50
+_PART_ROWS = 128
 
 
 @stored("nodes.broad")
@@ -70,7 +71,9 @@ class BroadNetwork(Network):
 
     def _enhancement(self, features: Floats, n: int, rng: np.random.Generator) -> Dense:
         weights = orthonormalised(rng.uniform(-1, 1, (features.shape[1] + 1, n)))
-        weights *= self.shrinkage / nonzero(np.abs(_with_constant(features) @ weights).max())
+        # All the sums at once would take hundreds of megabytes in a wide layer.
+        parts = np.split(_with_constant(features), range(_PART_ROWS, len(features), _PART_ROWS))
+        weights *= self.shrinkage / nonzero(max(np.abs(part @ weights).max() for part in parts))
         return Dense(weights[:-1].copy(), _CONSTANT * weights[-1], "tanh")
 
 

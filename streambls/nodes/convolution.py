@@ -10,6 +10,7 @@ from streambls.arrays import Floats, Singles
 from streambls.nodes.dense import nonzero, random_layer
 from streambls.nodes.graph import Graph
 from streambls.nodes.network import Network, check_counts
+from streambls.products import product
 from streambls.storage import stored
 
 _SAMPLED_IMAGES = 256
@@ -17,8 +18,8 @@ _SAMPLED_PATCHES = 20_000
 _KMEANS_ROUNDS = 5
 # Added to each variance before whitening, as a share of the mean variance, so that noise is not amplified.
 _WHITENING_FLOOR = 0.1
-# Few enough that the filters' responses stay in the cache until they are pooled.
-_IMAGES_AT_ONCE = 4
+# Few enough that their patches stay in the cache until they are filtered.
+_IMAGES_AT_ONCE = 8
 
 
 @stored("nodes.convolution")
@@ -40,10 +41,10 @@ class Convolution:
     def __call__(self, rows: Floats) -> Floats:
         nodes = np.empty((len(rows), self.width))
         for start in range(0, len(rows), _IMAGES_AT_ONCE):
-            chunk = slice(start, start + _IMAGES_AT_ONCE)
-            responses = _patches(rows[chunk], self.image_shape, self.filter_size) @ self.filters
-            pooled = self.pooling @ np.maximum(responses, 0, out=responses)
-            nodes[chunk] = np.sqrt(pooled).reshape(len(pooled), -1)
+            images = _patches(rows[start : start + _IMAGES_AT_ONCE], self.image_shape, self.filter_size)
+            for row, patches in enumerate(images, start):
+                responses = product(patches, self.filters)
+                nodes[row] = np.sqrt(product(self.pooling, np.maximum(responses, 0, out=responses))).ravel()
         return nodes
 
 

@@ -34,7 +34,9 @@ class GramMatrix:
 
     def add_rows(self, rows: Floats) -> None:
         factor_diagonal = self._square.diagonal().copy()
-        np.fill_diagonal(self._square, self._diagonal)
+        # A new square is left for BLAS to touch first, so that all cores share in getting its memory.
+        if not np.array_equal(factor_diagonal, self._diagonal):
+            np.fill_diagonal(self._square, self._diagonal)
         blas.dsyrk(1.0, rows.T, beta=1.0, c=self._square, lower=True, overwrite_c=True)
         self._diagonal = self._square.diagonal().copy()
         np.fill_diagonal(self._square, factor_diagonal)

@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from streambls.arrays import Floats, Ints
 from streambls.estimators.learner import LABEL, WEIGHT
+from streambls.products import product
 from streambls.readout.coding import Classes, Values
 from streambls.readout.factor import GramMatrix
 from streambls.readout.linear import weighted_design, widening_sums
@@ -127,7 +128,7 @@ class GramReadout:
             nodes, taught = nodes[labelled], taught[labelled]
         design = weighted_design(nodes, taught[:, 0])
         targets = taught[:, 1:] * design[:, :1]
-        self._moment += (targets.T @ design).T
+        self._moment += product(targets.T, design).T
         self._gram.add_rows(design)
         self._coding.note(labels)
         self._squares += float(np.square(targets).sum())
@@ -136,7 +137,7 @@ class GramReadout:
 
     def _linear(self, nodes: Floats) -> Floats:
         weights = self._solve()
-        return np.asarray(nodes @ weights[1:] + weights[0])
+        return np.asarray(product(nodes, weights[1:]) + weights[0])
 
     def _solve(self) -> Floats:
         if self._weights is None:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from streambls.arrays import Floats, Ints
+from streambls.products import product
 
 # For a model that stands on no other.
 NO_OFFSETS = np.empty((0, 0))
@@ -50,11 +51,10 @@ def widening_sums(
     width: int, count: int, n_targets: int, past: Iterable[tuple[Floats, Floats]]
 ) -> tuple[Floats, Floats, Floats]:
     """AᵀF, FᵀF and FᵀY, weighted, where F is the `count` columns after the first `width`."""
-    cross, gram, moment = np.zeros((width, count)), np.zeros((count, count)), np.zeros((count, n_targets))
+    sums, moment = np.zeros((width + count, count)), np.zeros((count, n_targets))
     for nodes, taught in past:
         design = weighted_design(nodes, taught[:, 0])
-        old, new = design[:, :width], design[:, width:]
-        cross += old.T @ new
-        gram += new.T @ new
-        moment[:, : taught.shape[1] - 1] += new.T @ (taught[:, 1:] * design[:, :1])
-    return cross, gram, moment
+        new = np.ascontiguousarray(design[:, width:])
+        sums += product(design.T, new)
+        moment[:, : taught.shape[1] - 1] += product(new.T, taught[:, 1:] * design[:, :1])
+    return sums[:width], sums[width:], moment

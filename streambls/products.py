@@ -1,0 +1,26 @@
+"""Large matrix products, all on one pool of threads.
+
+numpy and scipy each bring a BLAS, whose threads spin for a while after a call. Work that alternates between
+the two has them fight for the cores, and the Gram matrix needs scipy's.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.blas import dgemm, sgemm
+
+Real = TypeVar("Real", np.float64, np.float32)
+
+
+def product(left: NDArray[Real], right: NDArray[Real]) -> NDArray[Real]:
+    """left @ right. Neither is copied if it is contiguous, by rows or by columns."""
+    # BLAS stores by columns, so it is asked for rightᵀ·leftᵀ.
+    a, flip_a = (right, True) if right.flags.f_contiguous else (right.T, False)
+    b, flip_b = (left, True) if left.flags.f_contiguous else (left.T, False)
+    result = np.empty((len(left), right.shape[1]), right.dtype)
+    if not (left.size and right.size):
+        return np.zeros_like(result)
+    gemm = sgemm if right.dtype == np.float32 else dgemm
+    gemm(1.0, a, b, c=result.T, trans_a=flip_a, trans_b=flip_b, overwrite_c=True)
+    return result
