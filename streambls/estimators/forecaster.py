@@ -30,7 +30,6 @@ MAX_HORIZON = 10_000
 MAX_HISTORY = 1 << 17
 
 Features = Mapping[Any, Any] | None
-ONE_PLACE = Places(np.zeros(1, np.int64), np.zeros(1, np.bool_))
 
 
 class Forecaster(base.Forecaster[Any]):
@@ -52,7 +51,7 @@ class Forecaster(base.Forecaster[Any]):
         """Take the next reading, with the outside features of its own time. None or NaN is a gap."""
         value = read_value(y)
         features = self.machine.fold(from_dict(x), learn=True) if x else NO_FEATURES
-        self.machine.read(self._bank, ONE_PLACE, np.array([value]), features, 0)
+        self.machine.read_one(self._bank, value, features)
         self.n_learned += value == value
 
     def forecast(self, horizon: int | None = None, xs: Sequence[Features] | None = None) -> list[float]:
@@ -67,22 +66,22 @@ class Forecaster(base.Forecaster[Any]):
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Take readings in order, exactly as `learn_one` would."""
-        self._read(*read_batch(y, X), 0)
+        self._read(*read_batch(y, X), forecast=False)
 
     def learn_then_forecast_many(self, y: Any, X: Any = None) -> Floats:
         """Row i is the forecast made just after reading i, so its column h estimates y[i + h + 1]."""
-        return self._read(*read_batch(y, X), self.horizon)[MEANS]  # type: ignore[no-any-return]
+        return self._read(*read_batch(y, X))[MEANS]  # type: ignore[no-any-return]
 
     def step(self, y: Any, X: Any = None, learn: bool = True) -> ValuePredictions:
         """As `learn_then_forecast_many`, with intervals; NaN before the first value.
 
         With `learn` off, the series takes the readings and the weights stay as they are.
         """
-        return to_predictions(self._read(*read_batch(y, X), self.horizon, learn))
+        return to_predictions(self._read(*read_batch(y, X), learn=learn))
 
-    def _read(self, values: Floats, rows: Rows, steps: int, learn: bool = True) -> Floats:
+    def _read(self, values: Floats, rows: Rows, forecast: bool = True, learn: bool = True) -> Floats:
         places = Places(np.zeros(len(values), np.int64), np.zeros(len(values), np.bool_))
-        out = self.machine.read(self._bank, places, values, self.machine.fold(rows, learn), steps, learn)
+        out = self.machine.read(self._bank, places, values, self.machine.fold(rows, learn), forecast, learn)
         self.n_learned += int(np.count_nonzero(values == values)) * learn
         return out
 

@@ -74,7 +74,7 @@ class KeyedForecaster(Keyed):
             self.directory.widen(machine.engine.template.copy())
         places = self.directory.place(keys, np.ones(len(values), np.bool_), times)
         out = machine.read(
-            self.directory.rows, places, values, machine.fold(rows, learn), self.model.horizon, learn
+            self.directory.rows, places, values, machine.fold(rows, learn), forecast=True, learn=learn
         )
         self.model.n_learned += int(np.count_nonzero(values == values)) * learn
         return to_predictions(out)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.forecasting.lags import N_LEADING, N_REMEMBERED, rank_inputs, read_lags
 from streambls.forecasting.outside import WIDTH
 from streambls.forecasting.series import ERROR, PEAK, SCALE, Path, Series, lagged
@@ -46,7 +46,7 @@ def new_broad(nodes: SeriesNodes, lags: int, rng: np.random.Generator) -> tuple[
     return LagNetwork(cell, tiers, priors, lags, n_inputs), memory, new_own(tiers)
 
 
-@kernel
+@internal
 def predict_broad(network: LagNetwork, series: Series, path: Path, memory: Floats, work: Floats) -> float:
     a, inputs, n = work[_ACTIVATIONS], work[_INPUTS], network.n_inputs
     read_lags(path, network.lags, memory, inputs[:n])
@@ -62,7 +62,7 @@ def predict_broad(network: LagNetwork, series: Series, path: Path, memory: Float
     return lagged(path, 1) + min(max(change, -limit), limit)  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def learn_broad(
     network: LagNetwork, series: Series, path: Path, work: Floats, value: float, weight: float
 ) -> None:

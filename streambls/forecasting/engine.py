@@ -129,7 +129,8 @@ def run(
 ) -> None:
     """Give each value to the series at its place; then forecast into `out`, of shape (2, rows, steps).
 
-    Unless it `learns`, the series move on and the weights stay as they are.
+    The steps are the horizon, or none. Unless it `learns`, the series move on and the weights stay
+    as they are.
     """
     engine, work = bound.state
     for i in range(len(values)):
@@ -140,9 +141,11 @@ def run(
             _copy(engine.template[: len(row)], row)
         series = view(row, engine.layout)
         _read(engine, work, series, values[i], features[i], learns)
-        if start_trial(series):
-            _forecast(engine, work, series, work.no_features, series.trial, series.trial[:0])
-        _forecast(engine, work, series, work.no_features, out[MEANS, i], out[SDS, i])
+        is_trial, means = start_trial(series), out[MEANS, i] if out.shape[2] else series.trial
+        if is_trial or out.shape[2]:
+            _forecast(engine, work, series, work.no_features, means, out[SDS, i])
+        if is_trial:
+            _copy(means, series.trial)
 
 
 @internal
@@ -205,7 +208,7 @@ def look_ahead(bound: Any, row: Floats, features: Floats, out: Floats) -> None:
     _forecast(engine, work, view(row, engine.layout), features, out[MEANS], out[SDS])
 
 
-@kernel
+@internal
 def _forecast(
     engine: Engine, work: Work, series: Series, features: Floats, means: Floats, sds: Floats
 ) -> None:
@@ -230,12 +233,12 @@ def _add_outside(
 ) -> float:
     half = len(series.own_outside) // 2
     if is_known(now):
-        own = series.own_outside[half:]
-        return predict_outside(engine.with_features, own, path, blind, before, now, work.with_features)
-    if is_known(before):
-        own = series.own_outside[:half]
-        return predict_outside(engine.after_features, own, path, blind, before, now, work.after_features)
-    return 0.0
+        outside, own, scratch = engine.with_features, series.own_outside[half:], work.with_features
+    elif is_known(before):
+        outside, own, scratch = engine.after_features, series.own_outside[:half], work.after_features
+    else:
+        return 0.0
+    return predict_outside(outside, own, path, blind, before, now, scratch)
 
 
 @internal

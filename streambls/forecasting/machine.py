@@ -15,6 +15,7 @@ from streambls.keys.directory import Places
 from streambls.storage import stored
 
 NO_FEATURES = np.full((1, WIDTH), np.nan)
+_FIRST_ROW, _IS_OLD, _NO_FORECAST = np.zeros(1, np.int64), np.zeros(1, np.bool_), np.zeros((2, 1, 0))
 
 
 class _State(NamedTuple):
@@ -36,12 +37,16 @@ class Machine:
         return self.folder.fold(rows, (rows.values == rows.values).any(axis=1) & learn).inputs
 
     def read(
-        self, bank: Floats, places: Places, values: Floats, features: Floats, steps: int, learn: bool = True
+        self, bank: Floats, places: Places, values: Floats, features: Floats, forecast: bool, learn: bool
     ) -> Floats:
-        """Means and standard deviations after each reading, of shape (2, rows, steps), or NaN."""
-        out = np.full((2, len(values), steps), np.nan)
+        """Means and standard deviations after each reading, of shape (2, rows, horizon or 0), or NaN."""
+        out = np.full((2, len(values), len(self.engine.stretches) * forecast), np.nan)
         self._calls[0](bank, places.rows, places.is_new, values, features, learn, out)
         return out
+
+    def read_one(self, bank: Floats, value: float, features: Floats) -> None:
+        """As `read`, for a bank of one series and with no forecast, at half the cost of a call."""
+        self._calls[0](bank, _FIRST_ROW, _IS_OLD, np.array((value,)), features, True, _NO_FORECAST)
 
     def look_ahead(self, series: Floats, features: Floats, steps: int) -> Floats:
         """Means and standard deviations, of shape (2, steps); zeros before the series' first value."""
@@ -53,9 +58,8 @@ class Machine:
     def _calls(self) -> tuple[Any, Any]:
         state = _State(self.engine, aligned(new_work(self.engine, self.network_width)))
         vector, matrix = np.zeros(1), np.zeros((1, 1))
-        places = np.zeros(1, np.int64), np.zeros(1, np.bool_)
         return (
-            bind(run, state, matrix, *places, vector, matrix, True, np.zeros((1, 1, 1))),
+            bind(run, state, matrix, _FIRST_ROW, _IS_OLD, vector, matrix, True, _NO_FORECAST),
             bind(look_ahead, state, vector, matrix, matrix),
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import kernel
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, Path, Series, lagged
 from streambls.nodes.orelm import ORELMNodes, advance, new_orelm_nodes, train_encoder
 from streambls.readout.bank import member, new_member
@@ -36,7 +36,7 @@ def new_orelm(
     return network, np.zeros(_STATE + n_hidden), new_member(n_hidden, 1)
 
 
-@kernel
+@internal
 def predict_orelm(network: ORELMNetwork, series: Series, path: Path, memory: Floats, work: Floats) -> float:
     last, window, h = lagged(path, 1), work[_WINDOW, : len(network.nodes.inputs.W)], memory[_STATE:]
     rate = 1 / min(path.facts[COUNT] + path.length, _SCALE_MEMORY)
@@ -58,7 +58,7 @@ def predict_orelm(network: ORELMNetwork, series: Series, path: Path, memory: Flo
     return mean + spread * min(max(score[0], -10.0), 10.0)  # type: ignore[no-any-return]
 
 
-@kernel
+@internal
 def learn_orelm(
     network: ORELMNetwork, series: Series, path: Path, work: Floats, value: float, weight: float
 ) -> None:

@@ -4,14 +4,14 @@ A step ahead may know the features of its own time, only those of the step befor
 that has learned to lean on a feature goes wrong without it, so each case has a read-out of its own.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, kernel
+from streambls.compiled import internal
 from streambls.forecasting.series import MEAN, SCALE, Path, lagged
+from streambls.nodes.activations import fast_tanh
 from streambls.nodes.recurrent import add_product
 from streambls.readout.tiers import Tiers, learn_tiers, new_own, new_tiers, predict_tiers
 from streambls.storage import stored
@@ -54,7 +54,7 @@ def is_known(features: Floats) -> bool:
     return known
 
 
-@kernel
+@internal
 def predict_outside(
     outside: Outside, own: Floats, path: Path, blind: float, before: Floats, now: Floats, work: Floats
 ) -> float:
@@ -76,7 +76,7 @@ def predict_outside(
     nodes = a[n_inputs : n_inputs + outside.W.shape[1]]
     add_product(outside.W, a, nodes)
     for j in range(len(nodes)):
-        nodes[j] = 0.15 * math.tanh(nodes[j])
+        nodes[j] = 0.15 * fast_tanh(nodes[j])
     for j in range(n_inputs):
         a[j] *= 0.3
     return scale * predict_tiers(outside.tiers, own, a, work[_SCORES])  # type: ignore[no-any-return]

@@ -3,13 +3,13 @@
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, kernel
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, LONG_SEASON, NEXT_SEARCH, SHORT_SEASON, Path, lagged, reach
 
 _MULTIPLES = 6
 
 
-@kernel
+@internal
 def search_seasons(path: Path, work: Floats) -> None:
     """Set the shortest clear period, and the multiple of it that repeats best. `work` is (3, history)."""
     facts, n = path.facts, reach(path) - 1
@@ -44,7 +44,7 @@ def search_seasons(path: Path, work: Floats) -> None:
     facts[SHORT_SEASON], facts[LONG_SEASON] = short, long
 
 
-@kernel
+@internal
 def _raise_gains(values: Floats, gains: Floats) -> None:
     """A lag's gain is how much less the values vary over that lag than, on average, over shorter ones."""
     total = 0.0
@@ -67,7 +67,7 @@ def _mean_gain(gains: Floats, period: int) -> float:
     return total / max(count, 1)
 
 
-@kernel
+@internal
 def _clarity(gains: Floats, period: int, n: int) -> float:
     """The gain of a period and its multiples, less what chance would give."""
     return (

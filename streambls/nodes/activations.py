@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from streambls.arrays import Floats
+from streambls.compiled import internal
 
 Activation = Literal["sigmoid", "tanh", "relu", "sine", "gaussian", "triangle", "step", "linear"]
 
@@ -41,3 +42,24 @@ def layer_norm(v: Floats, epsilon: float = 1e-4) -> Floats:
     v -= v.mean(axis=-1, keepdims=True)
     v /= np.sqrt((v * v).mean(axis=-1, keepdims=True) + epsilon)
     return v
+
+
+@internal
+def fast_tanh(x: float) -> float:
+    grown = _expm1(2 * x)
+    return grown / (grown + 2)
+
+
+@internal
+def fast_sigmoid(x: float) -> float:
+    return 1 / (2 + _expm1(-x))
+
+
+@internal
+def _expm1(x: float) -> float:
+    """eˣ − 1, exact to rounding wherever tanh is not yet flat. Unlike the C library's, it vectorises."""
+    t = min(max(x, -40.0), 40.0) / 128
+    m = t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t / 5040))))))
+    for _ in range(7):
+        m *= m + 2
+    return m

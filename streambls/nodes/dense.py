@@ -6,7 +6,8 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.nodes.activations import ACTIVATIONS, Activation, layer_norm
+from streambls.nodes.activations import ACTIVATIONS, Activation, fast_sigmoid, fast_tanh, layer_norm
+from streambls.products import product
 from streambls.storage import stored
 
 # BLAS rounds a row differently in batches of different sizes, so it is kept for layers where it pays.
@@ -39,7 +40,7 @@ class Dense:
             if fused != _NOT_FUSED:
                 return sums
         else:
-            sums = rows @ self.weights[: rows.shape[1]]
+            sums = product(rows, self.weights[: rows.shape[1]])
             sums += self.bias
         return ACTIVATIONS[self.activation](layer_norm(sums) if self.normalised else sums)
 
@@ -83,18 +84,7 @@ def _layer(rows: Floats, weights: Floats, bias: Floats, fused: int, sums: Floats
                     sums[row, node] += value * weights[source, node]
         if fused == _TANH:
             for node in range(len(bias)):
-                grown = _expm1(2 * sums[row, node])
-                sums[row, node] = grown / (grown + 2)
+                sums[row, node] = fast_tanh(sums[row, node])
         elif fused == _SIGMOID:
             for node in range(len(bias)):
-                sums[row, node] = 1 / (2 + _expm1(-sums[row, node]))
-
-
-@kernel
-def _expm1(x: float) -> float:
-    """eˣ − 1, exact to rounding wherever tanh is not yet flat. Unlike the C library's, it vectorises."""
-    t = min(max(x, -40.0), 40.0) / 128
-    m = t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t / 5040))))))
-    for _ in range(7):
-        m *= m + 2
-    return m
+                sums[row, node] = fast_sigmoid(sums[row, node])

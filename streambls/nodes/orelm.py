@@ -13,6 +13,7 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
+from streambls.nodes.activations import fast_sigmoid
 from streambls.nodes.recurrent import add_product
 from streambls.readout.recursion import Recursion, new_recursion, predict, update
 from streambls.storage import stored
@@ -79,6 +80,6 @@ def _squash(v: Floats, epsilon: float) -> None:
         mean += value / len(v)
     for value in v:
         variance += (value - mean) ** 2 / len(v)
-    gain = 0.5 / math.sqrt(variance + epsilon)
+    gain = 1 / math.sqrt(variance + epsilon)
     for j in range(len(v)):
-        v[j] = 0.5 + 0.5 * math.tanh(gain * (v[j] - mean))
+        v[j] = fast_sigmoid(gain * (v[j] - mean))

@@ -15,6 +15,7 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import internal, kernel
+from streambls.nodes.activations import fast_sigmoid, fast_tanh
 from streambls.nodes.network import check_counts, check_positive
 from streambls.storage import stored
 
@@ -117,7 +118,7 @@ def activate(cell: Cell, x: Floats, memory: Floats, out: Floats) -> None:
     if len(cell.W_f):
         _combine(cell.W_f, x, cell.U_f, last_z, z)
         for j in range(len(z)):
-            last_z[j] *= 0.5 + 0.5 * math.tanh(0.5 * z[j])
+            last_z[j] *= fast_sigmoid(z[j])
     _layer(cell.W, x, cell.U, last_z, z)
     _layer(cell.W_h, z, cell.V, last_h, h)
 
@@ -126,7 +127,7 @@ def activate(cell: Cell, x: Floats, memory: Floats, out: Floats) -> None:
 def _layer(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None:
     _combine(W, x, U, last, out)
     for j in range(len(out)):
-        out[j] = math.tanh(out[j])
+        out[j] = fast_tanh(out[j])
     for j in range(len(last)):
         last[j] = out[j]
 
