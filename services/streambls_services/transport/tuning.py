@@ -9,6 +9,7 @@ from streambls_services.transport.settings import ConnectionSettings
 
 Property = bool | int | float | str
 
+BATCH_BYTES = 2**18
 MAX_REQUEST_BYTES = 2**20
 CLOSE_SECONDS = 2
 
@@ -51,7 +52,7 @@ def producer_properties(settings: ConnectionSettings, transactional_id: str | No
     properties: dict[str, Property] = {
         "enable.idempotence": True,
         "allow.auto.create.topics": False,
-        "batch.size": 2**18,
+        "batch.size": BATCH_BYTES,
         # A commit or a flush sends at once, whatever the linger.
         "linger.ms": 20,
         # The broker refuses a transaction until the last one's markers are written, a millisecond or two.

@@ -97,6 +97,14 @@ def test_records_come_back_whole_and_in_order(transport, partition):
     assert column(batches, "offsets") == [0, 1, 2, 3]
 
 
+def test_a_write_of_many_batches_keeps_each_record_together(transport, partition):
+    keys, times = [b"%d" % n for n in range(700)], list(range(1000, 1700))
+    values = [key * 400 for key in keys]
+    write(transport, partition.topic, values, keys, timestamps=times)
+    batches = read(transport, partition, 700)
+    assert [column(batches, name) for name in ("values", "keys", "timestamps")] == [values, keys, times]
+
+
 def test_keys_go_where_java_puts_them(transport, name, opened):
     # Hashes from the test of murmur2 in Kafka's own client.
     hashes = {b"21": -973932308, b"foobar": -790332482, b"abc": 479470107}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -12,10 +12,17 @@ from streambls_services.transport.confluent.errors import translating
 from streambls_services.transport.errors import TransactionFailed, TransportError, Unavailable
 from streambls_services.transport.interface import Membership, Partition
 from streambls_services.transport.membership import BrokerMembership
-from streambls_services.transport.tuning import CLOSE_SECONDS, MAX_REQUEST_BYTES, producer_properties
+from streambls_services.transport.tuning import (
+    BATCH_BYTES,
+    CLOSE_SECONDS,
+    MAX_REQUEST_BYTES,
+    producer_properties,
+)
 
 ANY_PARTITION = -1
 NOW = 0
+# What Kafka adds to each record, and a little to spare.
+RECORD_OVERHEAD = 24
 
 
 class ConfluentWriter:
@@ -23,7 +30,7 @@ class ConfluentWriter:
 
     def __init__(self, clients: ClientFactory, transactional_id: str | None = None) -> None:
         self._timeout = clients.settings.request_timeout
-        self._known_topics: set[str] = set()
+        self._partition_counts: dict[str, int] = {}
         # The callback must not refer to this writer, or the client would outlive it.
         failures: list[KafkaError] = []
 
@@ -53,15 +60,22 @@ class ConfluentWriter:
             return
         produce: Any = self._producer.produce
         number = ANY_PARTITION if partition is None else partition
+        records = zip(values, keys or repeat(None), timestamps or repeat(NOW), strict=False)
         with translating(f"write to {topic}", self._failure_kind):
             self._producer.poll(0)
-            self._look_up(topic)
-            for value, key, at in zip(values, keys or repeat(None), timestamps or repeat(NOW), strict=False):
-                try:
-                    produce(topic, value, key, number, timestamp=at)
-                except BufferError:
+            n_partitions = self._look_up(topic)
+            # The client sends a partition one batch at a time, and spins on a core while another waits.
+            size = _records_in_a_batch(values, keys) * (n_partitions if partition is None else 1)
+            for start in range(0, len(values), size):
+                if start:
                     self.flush()
-                    produce(topic, value, key, number, timestamp=at)
+                for value, key, at in islice(records, size):
+                    try:
+                        # The two callbacks are spelled out because a keyword would double the cost.
+                        produce(topic, value, key, number, None, None, at)
+                    except BufferError:
+                        self.flush()
+                        produce(topic, value, key, number, None, None, at)
 
     def flush(self) -> None:
         with translating("write", self._failure_kind):
@@ -78,12 +92,14 @@ class ConfluentWriter:
                 self._producer.purge(blocking=False)
             del self._producer
 
-    def _look_up(self, topic: str) -> None:
-        """Left to itself, the client may take a second to ask where a topic is."""
-        if topic not in self._known_topics:
-            if error := self._producer.list_topics(topic, self._timeout).topics[topic].error:
-                raise KafkaException(error)
-            self._known_topics.add(topic)
+    def _look_up(self, topic: str) -> int:
+        """The number of partitions. Left to itself, the client may take a second to ask where a topic is."""
+        if topic not in self._partition_counts:
+            found = self._producer.list_topics(topic, self._timeout).topics[topic]
+            if found.error:
+                raise KafkaException(found.error)
+            self._partition_counts[topic] = len(found.partitions)
+        return self._partition_counts[topic]
 
 
 class ConfluentTransactionalWriter(ConfluentWriter):
@@ -136,3 +152,8 @@ class ConfluentTransactionalWriter(ConfluentWriter):
             with translating("begin a transaction", TransactionFailed):
                 self._producer.begin_transaction()
             self._is_open = True
+
+
+def _records_in_a_batch(values: Sequence[bytes | None], keys: Sequence[bytes | None] | None) -> int:
+    n_bytes = sum(map(len, filter(None, chain(values, keys or ())))) + RECORD_OVERHEAD * len(values)
+    return max(1, BATCH_BYTES * len(values) // n_bytes)
