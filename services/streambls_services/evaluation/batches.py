@@ -1,7 +1,8 @@
 """A file's rows as the batches that a shard takes. Row n happens n seconds after the first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from streambls_services.files import DataFile, read_file
 from streambls_services.records.dead_letters import Rejections
 from streambls_services.records.decoder import Batch, pop_field
 from streambls_services.records.fields import FieldReader
-from streambls_services.records.flatten import Leaf, Selection, flatten
+from streambls_services.records.flatten import Leaf, Selection, flatten_columns
 from streambls_services.shard.settings import FeatureSettings, FieldType
 from streambls_services.shard.state import ShardState
 
@@ -45,21 +46,22 @@ def labelled_batches(
 ) -> Batches:
     """Events with their labels inline."""
     selection, first = Selection(settings.include, settings.ignore), 0
-    for objects in file.batches(size):
-        places = np.arange(len(objects))
-        targets = Leaf.of(places, [item.pop(target) for item in objects])
-        pop_field(objects, settings.id_field)
+    for columns in file.column_batches(size):
+        n_rows = len(columns[target])
+        places = np.arange(n_rows)
+        targets = Leaf.of(places, columns.pop(target))
+        _drop_field(columns, settings.id_field)
         rejections: Rejections = {}
         reader = FieldReader(state.field_types, settings.field_types, rejections)
-        table = reader.table(flatten(objects, selection, rejections), len(objects))
+        table = reader.table(flatten_columns(columns, n_rows, selection, rejections), n_rows)
         labels = state.task.labels.read(target, targets, rejections)
         if rejections:
             row = min(rejections)
             raise UserError(f"data row {first + row + 1:,}: {rejections[row].reason}")
-        nothing = [None] * len(objects)
+        nothing = [None] * n_rows
         times = (first + places) * ROW_MS
-        yield Batch(np.ones(len(objects), bool), times, nothing, nothing, labels, table), reader.new_types
-        first += len(objects)
+        yield Batch(np.ones(n_rows, bool), times, nothing, nothing, labels, table), reader.new_types
+        first += n_rows
 
 
 def with_late_labels(batches: Batches, delay: int) -> Batches:
@@ -79,6 +81,12 @@ def with_late_labels(batches: Batches, delay: int) -> Batches:
             _interleaved(*no_events, pending[start : start + _LAST_LABELS], first_pending + start, delay),
             {},
         )
+
+
+def _drop_field(columns: dict[str, Sequence[Any]], name: str) -> None:
+    columns.pop(name, None)
+    head, _, rest = name.partition(".")
+    pop_field([value for value in columns.get(head, ()) if type(value) is dict], rest)
 
 
 def _interleaved(events: Ints, table: Table, labels: Floats, first_labelled: int, delay: int) -> Batch:

@@ -80,8 +80,8 @@ class Trial:
             task = next((task for kind, task in kinds.items() if isinstance(saved, kind)), "forecast")
             return task, "the saved model does that"
         values: list[Any] = []
-        for objects in self._file.batches(_SAMPLE_ROWS):
-            values += [item[self._target] for item in objects if item[self._target] is not None]
+        for columns in self._file.column_batches(_SAMPLE_ROWS):
+            values += [value for value in columns[self._target] if value is not None]
             if len(values) >= _SAMPLE_ROWS:
                 break
         if not all(type(value) in (int, float) for value in values):

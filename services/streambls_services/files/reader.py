@@ -11,8 +11,9 @@ import tempfile
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -69,20 +70,21 @@ class DataFile:
             return self.find(name)
         return name
 
-    def batches(self, size: int) -> Iterator[list[dict[str, Any]]]:
-        """Rows ready to be JSON: None for a missing value, and times in ISO 8601."""
-        names = [column.name for column in self.columns]
-        nested = [column.name for column in self.columns if column.kind == "nested"]
+    def column_batches(self, size: int) -> Iterator[dict[str, Sequence[Any]]]:
+        """Values ready to be JSON: None for a missing one, and times in ISO 8601."""
         with self._one_line_errors(), self._source.database.cursor() as cursor:
             cursor.execute(self._query)
             while rows := cursor.fetchmany(size):
-                records = [dict(zip(names, row, strict=False)) for row in rows]
-                for name in nested:
-                    for record in records:
-                        record[name] = record[name] and json.loads(
-                            record[name], parse_constant=lambda _: None
-                        )
-                yield records
+                cells, width = list(chain.from_iterable(rows)), len(self.columns)
+                yield {
+                    name: _parsed(cells[place::width]) if kind == "nested" else cells[place::width]
+                    for place, (name, kind, _) in enumerate(self.columns)
+                }
+
+    def batches(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """The same, as a dictionary for each row."""
+        for columns in self.column_batches(size):
+            yield [dict(zip(columns, row, strict=False)) for row in zip(*columns.values(), strict=True)]
 
     def _open(self) -> Source:
         suffix = Path(self._path.name.lower().removesuffix(".gzip").removesuffix(".gz")).suffix
@@ -90,8 +92,8 @@ class DataFile:
             raise FileError("it is a spreadsheet; save it as CSV")
         if self._path.exists() and not self._path.is_file():
             raise FileError("it is not a regular file, and has to be read more than once")
-        # No extension is ever fetched, and one thread leaves the other cores to the model.
-        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
+        # No extension is ever fetched, and a second thread reads ahead while the first one's rows are used.
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 2}
         database = duckdb.connect(config=settings | {"temp_directory": self._scratch.name})
         database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
         with self._path.open("rb") as file:
@@ -119,6 +121,10 @@ class DataFile:
 def read_file(path: str | os.PathLike[str], text_columns: Collection[str] = ()) -> DataFile:
     """Check a file and decide how to read each column. `text_columns` are categories whatever they hold."""
     return DataFile(Path(path), text_columns)
+
+
+def _parsed(texts: list[str | None]) -> list[Any]:
+    return [text and json.loads(text, parse_constant=lambda _: None) for text in texts]
 
 
 def _as_sql(path: Path) -> str:

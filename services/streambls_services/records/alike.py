@@ -4,51 +4,52 @@ Most topics hold only such records. Any other batch is left to the general path,
 and can say what is wrong with a record.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, compress
-from operator import attrgetter
-from types import NoneType
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streambls.arrays import Bools
+from streambls.arrays import Bools, Floats
 from streambls_services.records.codec import Codec
 from streambls_services.records.dead_letters import MAX_RECORD_BYTES, Rejections
-from streambls_services.records.flatten import MAX_NAME_LENGTH, MAX_VALUES, Leaf, Selection
+from streambls_services.records.fields import to_array
+from streambls_services.records.flatten import MAX_NAME_LENGTH, MAX_VALUES, Leaf, Selection, flatten_columns
 from streambls_services.records.raw import RawBatch
 from streambls_services.shard.settings import FieldType
 
 # A smaller batch would not repay the making of a decoder.
 LEAST_EVENTS = 16
 
-_NUMBER = float | None
-_SCALAR = bool | int | float | str | None
+# Few enough that Python's floats are still in the CPU's cache when they are packed and freed.
+_VALUES_AT_ONCE = 8192
+
+# A field's type, and its value where a record lacks it.
+_NUMBER: tuple[Any, Any] = (float | None, math.nan)
+_SCALAR: tuple[Any, Any] = (bool | int | float | str | None, None)
 
 
 @dataclass(frozen=True)
 class AlikeRecords:
-    structs: list[msgspec.Struct]
-    kinds: dict[str, Any]  # of the structs' fields, in order
-    features: Container[str]
+    numbers: dict[str, Floats]  # fields that are known to be numeric
+    others: dict[str, list[Any]]
 
     def pop(self, name: str) -> list[Any]:
-        return list(map(attrgetter(f"f{list(self.kinds).index(name)}"), self.structs))
+        return self.others.pop(name)
 
     def leaves(self, is_event: Bools, selection: Selection, rejections: Rejections) -> dict[str, Leaf]:
-        events = self.structs if is_event.all() else list(compress(self.structs, is_event.tolist()))
-        cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
-        rows, leaves = np.arange(len(events)), {}
-        for place, (name, kind) in enumerate(self.kinds.items()):
-            if name in self.features and selection.includes(name) and not selection.ignores(name):
-                values = cells[place :: len(self.kinds)]
-                leaves[name] = (
-                    Leaf(rows, values, {float, NoneType}) if kind is _NUMBER else Leaf.of(rows, values)
-                )
-        return leaves
+        rows, kept = np.arange(np.count_nonzero(is_event)), is_event.tolist()
+        others = {name: list(compress(values, kept)) for name, values in self.others.items()}
+        events = slice(None) if all(kept) else is_event
+        return flatten_columns(others, len(rows), selection, rejections) | {
+            name: Leaf(rows, values[events], {float})
+            for name, values in self.numbers.items()
+            if selection.includes(name) and not selection.ignores(name)
+        }
 
 
 def parse_alike(
@@ -67,25 +68,40 @@ def parse_alike(
             return None
         if len(first) > MAX_VALUES or max(map(len, first), default=0) > MAX_NAME_LENGTH:
             return None
-        features = {name: value for name, value in first.items() if name not in reserved}
-        kinds = dict.fromkeys((*first, *reserved), _SCALAR)
-        kinds.update(
-            (name, _NUMBER)
-            for name, value in features.items()
-            if type(value) in (int, float) and types.get(name) == "number"
+        numeric = tuple(
+            name
+            for name, value in first.items()
+            if type(value) in (int, float) and types.get(name) == "number" and name not in reserved
         )
-        return AlikeRecords(list(map(_decoder(tuple(kinds.items())), values)), kinds, features)
+        others = tuple(sorted({*first, *reserved}.difference(numeric)))
+        return _decode(values, numeric, others)
     except (ValueError, RecursionError):
         return None
 
 
+def _decode(values: Sequence[bytes], numeric: tuple[str, ...], others: tuple[str, ...]) -> AlikeRecords:
+    decode, width = _decoder(numeric, others), len(numeric) + len(others)
+    matrix = np.empty((width, len(values)))
+    columns: dict[str, list[Any]] = {name: [] for name in others}
+    size = max(_VALUES_AT_ONCE // width, 8)
+    for start in range(0, len(values), size):
+        part = values[start : start + size]
+        cells = list(chain.from_iterable(map(msgspec.structs.astuple, map(decode, part))))
+        for place, name in enumerate(others, len(numeric)):
+            columns[name] += cells[place::width]
+            cells[place::width] = [0.0] * len(part)
+        matrix[:, start : start + size] = to_array(cells).reshape(-1, width).T
+    return AlikeRecords(dict(zip(numeric, matrix, strict=False)), columns)
+
+
 @lru_cache(16)
-def _decoder(kinds: tuple[tuple[str, Any], ...]) -> Callable[[bytes], msgspec.Struct]:
+def _decoder(numeric: tuple[str, ...], others: tuple[str, ...]) -> Callable[[bytes], msgspec.Struct]:
     """Raises ValueError for a name that JSON would have to escape."""
+    kinds = [_NUMBER] * len(numeric) + [_SCALAR] * len(others)
     record = msgspec.defstruct(
         "Record",
-        [(f"f{place}", kind, None) for place, (_, kind) in enumerate(kinds)],
-        rename={f"f{place}": name for place, (name, _) in enumerate(kinds)},
+        [(f"f{place}", *kind) for place, kind in enumerate(kinds)],
+        rename={f"f{place}": name for place, name in enumerate(numeric + others)},
         forbid_unknown_fields=True,
         gc=False,
     )

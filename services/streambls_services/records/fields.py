@@ -101,14 +101,16 @@ class FieldReader:
 def read_numbers(name: str, leaf: Leaf, rejections: Rejections) -> Floats:
     if leaf.types <= _NUMERIC:
         with suppress(OverflowError):
-            numbers = _to_array(leaf.values)
+            numbers = to_array(leaf.values)
             if not np.count_nonzero(np.abs(numbers) > MAX_MAGNITUDE):
                 return numbers
     return _each(as_number, name, leaf, rejections)
 
 
-def _to_array(values: Sequence[Any]) -> Floats:
+def to_array(values: Sequence[Any] | Floats) -> Floats:
     """struct is several times as fast as numpy, but does not take None."""
+    if isinstance(values, np.ndarray):
+        return values
     numbers = np.empty(len(values))
     try:
         struct.Struct(f"{len(values)}d").pack_into(numbers.data, 0, *values)

@@ -26,6 +26,8 @@ def outcome(driver, records):
 def both_paths(monkeypatch):
     """Asserts that the general path gives the same, and returns how many batches took the short one."""
 
+    monkeypatch.setattr(alike, "_VALUES_AT_ONCE", 100)
+
     def compare(records, new_driver=lambda name: Driver()):
         parsed = []
 
