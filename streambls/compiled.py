@@ -3,6 +3,7 @@
 A model's state is a NamedTuple of arrays, which Python saves and reshapes, and which kernels change in place.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import numpy as np
 from numba import extending
 from numba._dispatcher import compute_fingerprint
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -84,12 +86,16 @@ def aligned(state: State) -> State:
     """The state with each array on a cache line, which makes the recursion a quarter faster."""
     if isinstance(state, tuple):
         return type(state)(*map(aligned, state))
-    if not isinstance(state, np.ndarray) or (state.flags.carray and state.ctypes.data % CACHE_LINE == 0):
+    if not isinstance(state, np.ndarray) or (state.flags.carray and _address(state) % CACHE_LINE == 0):
         return state
-    memory = np.empty(state.nbytes + CACHE_LINE, np.uint8)
-    copy = np.ndarray(state.shape, state.dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    copy = empty_aligned(state.shape, state.dtype)
     copy[...] = state
     return copy  # type: ignore[return-value]
+
+
+def empty_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -_address(memory) % CACHE_LINE)
 
 
 @contextmanager
@@ -97,6 +103,10 @@ def one_blas_thread() -> Iterator[None]:
     """Threads only slow small matrices down. The limit is the whole process's, so callers take turns."""
     with _blas_turn, _blas().limit(limits=1):
         yield
+
+
+def _address(array: NDArray[Any]) -> int:
+    return array.ctypes.data
 
 
 @cache

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streambls.arrays import Floats, Ints, Singles
-from streambls.compiled import kernel
+from streambls.compiled import aligned, empty_aligned, internal, kernel
 from streambls.storage import stored
+from streambls.vectors import SINGLES, Vector, filled, load, store, where
 
 # A factor reads a constant, the inputs' squared length (which lets it be radial), and the inputs.
 CONSTANT, SQUARED_LENGTH, FIRST_INPUT = range(3)
@@ -71,11 +72,19 @@ def join(first: Nodes, second: Nodes) -> Nodes:
     )
 
 
+def in_whole_vectors(nodes: Nodes) -> Nodes:
+    """The nodes as `activate` takes them: with blank ones after them, and their shapes as floats."""
+    padded = join(nodes, new_nodes(*blank_factors(len(nodes.weights), -len(nodes.gains) % SINGLES)))
+    return aligned(padded._replace(shapes=padded.shapes.astype(np.float32)))
+
+
 def evaluate(nodes: Nodes, read: Singles) -> Singles:
-    """The nodes on each row of what they read."""
-    out = np.empty((len(read), len(nodes.gains)), np.float32)
-    _activate_rows(nodes, read, np.empty(len(nodes.shapes), np.float32), out)
-    return out
+    """The nodes on each row of what they read. Each column of the result is contiguous."""
+    n_rows, n_read = read.shape
+    columns = empty_aligned((n_read + 1 + len(nodes.gains), n_rows + -n_rows % SINGLES), np.float32)
+    columns[:n_read, :n_rows], columns[:n_read, n_rows:] = read.T, 0
+    _activate_columns(nodes, columns[:n_read], columns[n_read], columns[n_read + 1 :])
+    return columns[n_read + 1 :, :n_rows].T
 
 
 def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
@@ -94,35 +103,63 @@ def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
     return nodes._replace(centres=centres, gains=gains), values
 
 
-@kernel
-def activate(nodes: Nodes, read: Singles, work: Singles, out: Singles) -> None:
-    weights, shapes, count = nodes.weights, nodes.shapes, len(nodes.gains)
-    zero, half, one, limit = np.float32(0), np.float32(0.5), np.float32(1), np.float32(_LIMIT)
-    for k in range(len(shapes)):
-        work[k] = weights[CONSTANT, k] + weights[SQUARED_LENGTH, k] * read[SQUARED_LENGTH]
-    for j in range(FIRST_INPUT, len(weights)):
-        value, row = read[j], weights[j]
-        if value != 0:
-            for k in range(len(shapes)):
-                work[k] += value * row[k]
-    for k in range(len(shapes)):
-        t, shape = work[k], shapes[k]
-        inside = min(max(t, -one), one)
-        dome = one - inside * inside
-        straight = t if shape == LINE else max(t, zero)
-        curved = half + half * inside * (one + half * dome) if shape == STEP else dome * dome
-        work[k] = straight if shape <= HINGE else curved
-    for k in range(count):
-        out[k] = work[k]
-    for start in range(count, len(shapes), max(count, 1)):
-        factor = work[start:]
-        for k in range(count):
-            out[k] *= factor[k]
-    for k in range(count):
-        out[k] = min(max((out[k] - nodes.centres[k]) * nodes.gains[k], -limit), limit)
+@internal
+def activate(nodes: Nodes, read: Singles, sums: Singles, out: Singles) -> None:
+    """One row, with a node in each lane."""
+    count = len(nodes.gains)
+    for k in range(0, len(sums), SINGLES):
+        store(sums, k, load(nodes.weights, k))
+    for j in range(CONSTANT + 1, len(read)):
+        _add_multiple(sums, read[j], nodes.weights[j])
+    for node in range(0, count, SINGLES):
+        product = filled(sums, 1)
+        for factor in range(N_FACTORS):
+            k = factor * count + node
+            product *= _shaped(load(sums, k), load(nodes.shapes, k))
+        store(out, node, _scaled(product, load(nodes.centres, node), load(nodes.gains, node)))
 
 
 @kernel
-def _activate_rows(nodes: Nodes, read: Singles, work: Singles, out: Singles) -> None:
-    for row in range(len(read)):
-        activate(nodes, read[row], work, out[row])
+def _activate_columns(nodes: Nodes, read: Singles, sums: Singles, out: Singles) -> None:
+    """Many rows, with a row in each lane. Most factors read few inputs, and this way round skips the rest."""
+    for node in range(len(out)):
+        products = out[node]
+        _fill(products, 1)
+        for factor in range(len(nodes.shapes) // len(out)):
+            k = factor * len(out) + node
+            _fill(sums, nodes.weights[CONSTANT, k])
+            for j in range(CONSTANT + 1, len(read)):
+                _add_multiple(sums, nodes.weights[j, k], read[j])
+            shape = filled(sums, nodes.shapes[k])
+            for i in range(0, len(sums), SINGLES):
+                store(products, i, load(products, i) * _shaped(load(sums, i), shape))
+        centre, gain = nodes.centres[node], nodes.gains[node]
+        for i in range(0, len(sums), SINGLES):
+            store(products, i, _scaled(load(products, i), centre, gain))
+
+
+@internal
+def _fill(values: Singles, value: float) -> None:
+    for i in range(0, len(values), SINGLES):
+        store(values, i, value)
+
+
+@internal
+def _add_multiple(sums: Singles, factor: float, values: Singles) -> None:
+    if factor != 0:
+        for i in range(0, len(sums), SINGLES):
+            store(sums, i, load(sums, i) + factor * load(values, i))
+
+
+@internal
+def _shaped(t: Vector, shape: Vector) -> Vector:
+    inside = min(max(t, -1), 1)
+    dome = 1 - inside * inside
+    straight = where(shape > LINE, max(t, 0), t)
+    curved = where(shape > STEP, dome * dome, 0.5 + 0.5 * inside * (1 + 0.5 * dome))
+    return where(shape > HINGE, curved, straight)
+
+
+@internal
+def _scaled(product: Vector, centre: Vector, gain: Vector) -> Vector:
+    return min(max((product - centre) * gain, -_LIMIT), _LIMIT)

@@ -41,7 +41,7 @@ from streambls.compiled import internal, kernel
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT
 from streambls.inputs.slots import has_room, learn_inputs, read_inputs
 from streambls.readout.head import Head, count_outputs, emit, learn, residual
-from streambls.readout.recursion import FLUSH, predict, update
+from streambls.readout.recursion import predict, step_weights, update
 
 ALARM_LEVEL, EMERGENCY_LEVEL = 30.0, 1500.0
 # A review needs rows of the new concept to fit on, a gap, and more to test on.
@@ -104,10 +104,10 @@ def _activate(s: State, work: Work) -> None:
         read[FIRST_INPUT + link] = plain[1 + link]
         squared_length += plain[1 + link] ** 2
     read[SQUARED_LENGTH] = squared_length
-    activate(s.nodes, read, work.factors, work.nodes)
+    activate(work.padded_nodes, read, work.factors, work.nodes)
 
     plain[0], after_links = 1.0, plain[1 + n_links :]
-    for node in range(len(work.nodes)):
+    for node in range(len(s.nodes.gains)):
         after_links[node] = work.nodes[node]
     for j in range(len(s.prior)):
         work.activations[SLOW, j] = plain[j] * s.prior[j]
@@ -228,12 +228,9 @@ def _teach_readouts(s: State, work: Work, weight: float) -> None:
 
     # The slow gain P a, enlarged, is about the gain of a read-out that holds few rows, and costs nothing.
     _find_errors(s.head, target, work.scores[TRACKER], errors)
-    gain, boost = s.slow.scratch[0], max(s.signals[HELD] / _TRACKER_ROWS, 1.0)
-    for output in range(n_outputs):
-        step, weights = errors[output] * (boost - 1) / (1 / weight + boost * leverage), s.tracker[output]
-        for j in range(len(gain)):
-            moved = _TRACKER_DECAY * weights[j] + step * gain[j]
-            weights[j] = moved if abs(moved) > FLUSH else 0.0
+    boost = max(s.signals[HELD] / _TRACKER_ROWS, 1.0)
+    rate = (boost - 1) / (1 / weight + boost * leverage)
+    step_weights(s.tracker, s.slow.scratch, errors, n_outputs, _TRACKER_DECAY, rate)
 
     _find_errors(s.head, target, work.scores[MEDIUM], errors)
     update(s.medium, a[MEDIUM], errors, n_outputs, weight)

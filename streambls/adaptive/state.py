@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streambls.adaptive.nodes import FIRST_INPUT, Nodes, blank_factors, new_nodes
+from streambls.adaptive.nodes import FIRST_INPUT, Nodes, blank_factors, in_whole_vectors, new_nodes
 from streambls.adaptive.tail import UNLINKED, Tail, new_tail
-from streambls.adaptive.window import SEARCHED_ROWS, Search, Window, new_search, new_window
+from streambls.adaptive.window import Search, Window, new_search, new_window
 from streambls.arrays import Floats, Ints, Singles
-from streambls.compiled import aligned
+from streambls.compiled import aligned, empty_aligned
 from streambls.inputs.slots import Inputs, Slots, enlarged, new_inputs, new_slots
 from streambls.readout.head import Head, new_work, output_room, with_room
 from streambls.readout.probabilities import ClassHead
@@ -58,6 +58,7 @@ class State(NamedTuple):
 class Work(NamedTuple):
     inputs: Inputs
     read: Singles
+    padded_nodes: Nodes
     factors: Singles
     nodes: Singles
     activations: Floats  # as each read-out takes them; the tracker's row holds them unscaled
@@ -103,17 +104,19 @@ def new_copies(slow: Recursion) -> Floats:
 
 def new_scratch(state: State) -> Work:
     n_outputs, n_remembered = max(len(state.offset), 2), min(len(state.slots.scales), _MAX_REMEMBERED_VALUES)
+    nodes = in_whole_vectors(state.nodes)
     return Work(
         inputs=new_inputs(state.slots),
         read=np.zeros(len(state.nodes.weights), np.float32),
-        factors=aligned(np.zeros(len(state.nodes.shapes), np.float32)),
-        nodes=np.zeros(len(state.nodes.gains), np.float32),
+        padded_nodes=nodes,
+        factors=empty_aligned(nodes.shapes.shape, np.float32),
+        nodes=empty_aligned(nodes.gains.shape, np.float32),
         activations=aligned(np.zeros((N_READOUTS, state.copies.shape[-1]))),
         scores=np.zeros((N_EXPERTS, n_outputs)),
         served_scores=np.zeros((N_EXPERTS, n_outputs)),
         vectors=np.zeros((5, n_outputs)),
         head=new_work(state.head),
-        search=new_search(aligned(np.zeros((2, SEARCHED_ROWS), np.float32))),
+        search=new_search(),
         last_keys=np.zeros(n_remembered, np.int64),
         last_values=np.zeros(n_remembered),
         counts=np.array([-1, 0, 0]),

@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streambls.adaptive.nodes import FIRST_INPUT
 from streambls.arrays import Floats, Singles
-from streambls.compiled import kernel
+from streambls.compiled import empty_aligned, internal
 from streambls.storage import stored
+from streambls.vectors import SINGLES, filled, load, store, where
 
 WINDOW_ROWS = 1024
 SEARCHED_ROWS = 512
-_NEIGHBOURS = 16
+_POSITIONS = np.arange(SEARCHED_ROWS, dtype=np.float32)
+_LEAST_DISTANCE = 0.07
 
 
 @stored("adaptive-window")
@@ -26,12 +27,11 @@ class Window(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Scratch space. `ranks` is a view of `costs`: positive floats sort as their bits do."""
+    """Scratch space: each searched row's distance, and the age and the nearness of each neighbour."""
 
     distances: Singles
-    costs: Singles
-    ranks: NDArray[np.int32]
-    nearest: NDArray[np.int32]
+    ages: Singles
+    nearness: Singles
 
 
 def new_window(n_outputs: int) -> Window:
@@ -40,56 +40,51 @@ def new_window(n_outputs: int) -> Window:
     return Window(np.zeros((WINDOW_ROWS, 0)), targets, rows, rows.copy(), searched, np.zeros(0, np.float32))
 
 
-def new_search(costs: Singles) -> Search:
-    return Search(costs[0], costs[1], costs[1].view(np.int32), np.zeros(_NEIGHBOURS, np.int32))
+def new_search() -> Search:
+    return Search(*(empty_aligned((size,), np.float32) for size in (SEARCHED_ROWS, SINGLES, SINGLES)))
 
 
-@kernel
+@internal
 def measure_distances(window: Window, read: Singles, distances: Singles) -> None:
-    for i in range(SEARCHED_ROWS):
-        distances[i] = 0
-    for link in range(len(window.metric)):
-        z, weight, past = read[FIRST_INPUT + link], window.metric[link], window.searched[link]
-        for i in range(SEARCHED_ROWS):
-            distances[i] += weight * (past[i] - z) * (past[i] - z)
+    for i in range(0, SEARCHED_ROWS, 4 * SINGLES):
+        d0 = d1 = d2 = d3 = filled(distances, _LEAST_DISTANCE)
+        for link in range(len(window.metric)):
+            z, weight, past = read[FIRST_INPUT + link], window.metric[link], window.searched[link]
+            e0, e1 = load(past, i) - z, load(past, i + SINGLES) - z
+            e2, e3 = load(past, i + 2 * SINGLES) - z, load(past, i + 3 * SINGLES) - z
+            d0, d1 = d0 + weight * e0 * e0, d1 + weight * e1 * e1
+            d2, d3 = d2 + weight * e2 * e2, d3 + weight * e3 * e3
+        for part, distance in enumerate((d0, d1, d2, d3)):
+            store(distances, i + part * SINGLES, distance)
 
 
-@kernel
+@internal
 def recall(
     targets: Floats, search: Search, n_learned: int, delay: int, ageing: float, n_outputs: int, out: Floats
 ) -> None:
     """The weighted mean target of near rows, among those that had been learned `delay` rows ago.
 
     A row's distance grows by the fraction `ageing` for each row of its age. The search is approximate:
-    it takes the nearest of every sixteenth row, for each of the sixteen offsets, which needs no sorting.
+    each lane keeps the nearest of its rows, which needs no sorting.
     """
-    costs, ranks, nearest, mask = search.costs, search.ranks, search.nearest, np.int32(SEARCHED_ROWS - 1)
-    newest, oldest = np.int32((n_learned - 1) & mask), np.int32(min(n_learned, SEARCHED_ROWS))
-    youngest = np.int32(min(delay, SEARCHED_ROWS * 3 // 4))
-    for i in range(SEARCHED_ROWS):
-        age = np.int32(np.int32(newest - np.int32(i)) & mask)
-        cost = (search.distances[i] + np.float32(0.07)) * (
-            np.float32(1) + np.float32(ageing) * np.float32(age)
-        )
-        costs[i] = cost if (age >= youngest) & (age < oldest) else np.float32(1e9) + np.float32(1e9) * age
-    # The lowest bits of each cost make way for the row's position.
-    for i in range(SEARCHED_ROWS):
-        ranks[i] = np.int32((ranks[i] & ~mask) | np.int32(i))
-    for lane in range(_NEIGHBOURS):
-        best = ranks[lane]
-        for i in range(_NEIGHBOURS, SEARCHED_ROWS, _NEIGHBOURS):
-            best = min(best, ranks[i + lane])
-        nearest[lane] = best & mask
-
-    total = 1e-300
+    newest, youngest = (n_learned - 1) % SEARCHED_ROWS, min(delay, SEARCHED_ROWS * 3 // 4)
+    least, least_age = filled(search.distances, np.inf), filled(search.distances, 0)
+    for i in range(0, SEARCHED_ROWS, SINGLES):
+        age = newest - load(_POSITIONS, i)
+        age = where(age < 0, age + SEARCHED_ROWS, age)
+        cost = load(search.distances, i) * (1 + ageing * age)
+        cost = where(age < n_learned, where(age < youngest, 1e9 + 1e9 * age, cost), np.inf)
+        least, least_age = min(least, cost), where(cost < least, age, least_age)
+    nearness = 1 / least
+    nearness *= nearness * nearness
+    store(search.ages, 0, least_age)
+    store(search.nearness, 0, nearness)
+    sum_of_nearness = 1e-300
+    for lane in range(SINGLES):
+        sum_of_nearness += search.nearness[lane]
     for output in range(n_outputs):
-        out[output] = 0.0
-    for i in nearest:
-        age = (newest - i) & mask
-        nearness = (1.0 / np.float64(costs[i])) ** 3 if age < oldest else 0.0
-        total += nearness
-        row = targets[(n_learned - 1 - age) & (WINDOW_ROWS - 1)]
-        for output in range(n_outputs):
-            out[output] += nearness * row[output]
-    for output in range(n_outputs):
-        out[output] /= total
+        weighted = 0.0
+        for lane in range(SINGLES):
+            row = (n_learned - 1 - int(search.ages[lane])) & (WINDOW_ROWS - 1)
+            weighted += search.nearness[lane] * targets[row, output]
+        out[output] = weighted / sum_of_nearness

@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats, Ints
-from streambls.compiled import kernel
+from streambls.compiled import internal, kernel
 from streambls.storage import stored
+from streambls.vectors import DOUBLES, filled, load, store, total, where
 
-LANES = 8
+LANES = DOUBLES
 _STRIP = 4
 # Smaller weights become zero before they decay into subnormal numbers, which are slow.
-FLUSH = 1e-150
+_FLUSH = 1e-150
 
 
 @stored("recursion")
@@ -75,64 +76,72 @@ def with_outputs(recursion: Recursion, n_outputs: int) -> Recursion:
 
 @kernel
 def predict(weights: Floats, a: Floats, n_outputs: int, out: Floats) -> None:
+    width = weights.shape[1]
     for output in range(n_outputs):
-        total = 0.0
-        for j in range(weights.shape[1]):
-            total += weights[output, j] * a[j]
-        out[output] = total
+        out[output] = _dot(weights, output * width, a, width)
 
 
 @kernel
 def update(recursion: Recursion, a: Floats, errors: Floats, n_outputs: int, weight: float) -> float:
     """Learn a row, given y − Wᵀa and a positive weight. Returns aᵀP a as it was before the row."""
-    pending, decay, k = recursion.pending, recursion.decay, recursion.scratch[0]
+    k, width = recursion.scratch, len(recursion.pending)
     _advance(recursion, a)
-    leverage = 0.0
-    for j in range(len(k)):
-        leverage += a[j] * k[j]
+    leverage = _dot(k, 0, a, width)
     inverse = 1 / (1 / weight + max(leverage, 0.0))
     root = math.sqrt(inverse)
-    for j in range(len(k)):
-        pending[j] = k[j] * root
-    for output in range(n_outputs):
-        step, weights = errors[output] * inverse, recursion.weights[output]
-        for j in range(len(k)):
-            moved = decay * (weights[j] + step * k[j])
-            weights[j] = moved if abs(moved) > FLUSH else 0.0
+    for j in range(0, width, LANES):
+        store(recursion.pending, j, load(k, j) * root)
+    step_weights(recursion.weights, k, errors, n_outputs, recursion.decay, recursion.decay * inverse)
     return leverage
 
 
-@kernel
+@internal
+def step_weights(weights: Floats, k: Floats, errors: Floats, n_outputs: int, decay: float, rate: float) -> None:
+    """Wᵀ ← decay·Wᵀ + rate·errors·kᵀ."""
+    width = weights.shape[1]
+    for output in range(n_outputs):
+        step, start = rate * errors[output], output * width
+        for j in range(0, width, LANES):
+            moved = decay * load(weights, start + j) + step * load(k, j)
+            store(weights, start + j, where(max(moved, 0 - moved) > _FLUSH, moved, 0.0))
+
+
+@internal
+def _dot(matrix: Floats, start: int, a: Floats, width: int) -> float:
+    sums = filled(a, 0.0)
+    for j in range(0, width, LANES):
+        sums += load(matrix, start + j) * load(a, j)
+    return total(sums)  # type: ignore[no-any-return]
+
+
+@internal
 def _advance(recursion: Recursion, a: Floats) -> None:
     """Apply the pending update to P and compute k = P a, in one pass over four rows at a time."""
-    triangle, kept = recursion.triangle, recursion.decay**2
+    P, kept = recursion.triangle, recursion.decay**2
     u, k, row_sums = recursion.pending, recursion.scratch[0], recursion.scratch[1]
-    for j in range(len(k)):
-        u[j] *= recursion.decay
     start = 0
     for i in range(0, len(k), _STRIP):
         n = (i // LANES + 1) * LANES
-        p0, p1 = triangle[start : start + n], triangle[start + n : start + 2 * n]
-        p2, p3 = triangle[start + 2 * n : start + 3 * n], triangle[start + 3 * n : start + 4 * n]
-        u0, u1, u2, u3 = u[i], u[i + 1], u[i + 2], u[i + 3]
+        u0, u1, u2, u3 = kept * u[i], kept * u[i + 1], kept * u[i + 2], kept * u[i + 3]
         a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
-        s0 = s1 = s2 = s3 = 0.0
-        for j in range(n):
-            uj, aj = u[j], a[j]
-            q0, q1 = kept * p0[j] - u0 * uj, kept * p1[j] - u1 * uj
-            q2, q3 = kept * p2[j] - u2 * uj, kept * p3[j] - u3 * uj
-            p0[j], p1[j], p2[j], p3[j] = q0, q1, q2, q3
+        s0 = s1 = s2 = s3 = filled(a, 0.0)
+        for j in range(0, n, LANES):
+            uj, aj, at = load(u, j), load(a, j), start + j
+            q0, q1 = kept * load(P, at) - u0 * uj, kept * load(P, at + n) - u1 * uj
+            q2, q3 = kept * load(P, at + 2 * n) - u2 * uj, kept * load(P, at + 3 * n) - u3 * uj
+            store(P, at, q0), store(P, at + n, q1), store(P, at + 2 * n, q2), store(P, at + 3 * n, q3)
             s0, s1, s2, s3 = s0 + q0 * aj, s1 + q1 * aj, s2 + q2 * aj, s3 + q3 * aj
-            k[j] += q0 * a0 + q1 * a1 + q2 * a2 + q3 * a3
-        row_sums[i], row_sums[i + 1], row_sums[i + 2], row_sums[i + 3] = s0, s1, s2, s3
-        p0[i], p1[i + 1] = p0[i] + (1 - kept), p1[i + 1] + (1 - kept)
-        p2[i + 2], p3[i + 3] = p2[i + 2] + (1 - kept), p3[i + 3] + (1 - kept)
+            store(k, j, load(k, j) + q0 * a0 + q1 * a1 + q2 * a2 + q3 * a3)
+        row_sums[i], row_sums[i + 1] = total(s0), total(s1)
+        row_sums[i + 2], row_sums[i + 3] = total(s2), total(s3)
         # The row sums already hold the whole diagonal block.
-        for j in range(LANES):
-            k[n - LANES + j] = 0.0
+        store(k, n - LANES, 0.0)
+        if kept < 1:
+            for row in range(_STRIP):
+                P[start + row * n + i + row] += 1 - kept
         start += _STRIP * n
-    for j in range(len(k)):
-        k[j] += row_sums[j] + (1 - kept) * a[j]
+    for j in range(0, len(k), LANES):
+        store(k, j, load(k, j) + load(row_sums, j) + (1 - kept) * load(a, j))
 
 
 @lru_cache(maxsize=16)
