@@ -7,3 +7,9 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def plus_identity(matrix: Floats, times: float = 1.0) -> Floats:
+    """Add to the diagonal, in place."""
+    matrix.flat[:: len(matrix) + 1] += times
+    return matrix

@@ -6,7 +6,7 @@ import numpy as np
 
 from streambls.adaptive.fit import Fit, inverse
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats
+from streambls.arrays import Floats, plus_identity
 
 _POOLING = 2.0
 _LEAST_VARIANCE = 1e-5
@@ -17,32 +17,34 @@ class Evidence(NamedTuple):
     moment: Floats  # AᵀY
     held: float  # the weight of the rows
 
-    def plus(self, other: "Evidence", factor: float = 1.0) -> "Evidence":
-        return Evidence(
-            self.gram + factor * other.gram,
-            self.moment + factor * other.moment,
-            self.held + factor * other.held,
-        )
+    def plus(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.gram + other.gram, self.moment + other.moment, self.held + other.held)
+
+    def times(self, factor: float) -> "Evidence":
+        return Evidence(factor * self.gram, factor * self.moment, factor * self.held)
 
     def towards(self, other: "Evidence", share: float) -> "Evidence":
         # Scaling each side on its own keeps a huge `other` from cancelling what `self` says.
-        return self.plus(self, -share).plus(other, share)
+        return self.times(1 - share).plus(other.times(share)) if share < 1 else other
+
+    def rescaled(self, change: Floats) -> "Evidence":
+        """As if each activation had been multiplied by its change."""
+        return Evidence(self.gram * change * change[:, None], self.moment * change[:, None], self.held)
 
     def solve(self) -> tuple[Floats, Floats]:
-        P = inverse(self.gram + np.eye(len(self.gram)))
+        P = inverse(plus_identity(self.gram.copy()))
         return P, P @ self.moment
 
 
 def evidence_of(A: Floats, Y: Floats, roots: Floats) -> Evidence:
-    return Evidence(A.T @ A, A.T @ Y, float(np.square(roots).sum()))
+    return Evidence(A.T @ A, A.T @ Y, float(np.vdot(roots, roots)))
 
 
 def evidence_behind(fit: Fit, shift: Floats, held: float) -> Evidence:
     """Undo the prior, and lower all past targets by `shift`."""
     precision = inverse(fit.P)
-    gram = precision - np.eye(len(precision))
-    moment = precision @ fit.W - np.outer(gram[:, 0] / fit.prior[0], shift)
-    return Evidence(gram, moment, held)
+    moment, gram = precision @ fit.W, plus_identity(precision, -1.0)
+    return Evidence(gram, moment - gram[:, :1] * (shift / fit.prior[0]), held)
 
 
 def noise_variance(sample: Sample, residuals: Floats, fitted: float) -> float:
@@ -50,20 +52,21 @@ def noise_variance(sample: Sample, residuals: Floats, fitted: float) -> float:
 
     Nodes that were picked on these rows flatter the fit, so the recent losses on unseen rows set a floor.
     """
-    n_rows, spread = len(residuals), float(np.square(sample.Y).mean())
-    seen = np.square(residuals).sum() / max(n_rows - fitted, n_rows / 10)
-    unseen = min(sample.losses[n_rows // 2 :].mean(), spread * sample.freedom)
+    n_rows, spread = len(residuals), np.vdot(sample.Y, sample.Y) / sample.Y.size
+    seen = np.vdot(residuals, residuals) / max(n_rows - fitted, n_rows / 10)
+    recent = sample.losses[n_rows // 2 :]
+    unseen = min(recent.sum() / len(recent), spread * sample.freedom)
     # A class that has had no errors yet may still have one.
     least = spread / n_rows if sample.Y.shape[1] > 1 else 1e-8 * spread
     return float(max(seen / sample.freedom, unseen / sample.freedom + least, 1e-290))
 
 
-def refit(fit: Fit, evidence: Evidence, sample: Sample) -> tuple[Fit, Sample]:
+def refit(fit: Fit, evidence: Evidence, sample: Sample) -> Fit:
     """Solve under a better prior: MacKay's update for each weight, pooled with its group's average."""
     P, W = evidence.solve()
     n_rows, n_outputs = sample.Y.shape
     if n_rows < 8:
-        return fit._replace(P=P, W=W), sample
+        return fit._replace(P=P, W=W)
     determined = np.maximum(1 - P.diagonal(), 0.0)
     noise = noise_variance(
         sample, sample.Y - sample.A @ W, determined.sum() * n_rows / max(evidence.held, n_rows)
@@ -75,6 +78,5 @@ def refit(fit: Fit, evidence: Evidence, sample: Sample) -> tuple[Fit, Sample]:
         variances[group] = (energies[group] + pooling * average) / (determined[group] + pooling)
     variances[0] = max(fit.prior[0] ** 2, 10 * variances.max())
     prior = np.sqrt(variances.clip(_LEAST_VARIANCE, 1.0 if n_outputs > 1 else 1e4))
-    change = prior / fit.prior
-    P, W = Evidence(evidence.gram * np.outer(change, change), evidence.moment * change[:, None], 0).solve()
-    return fit._replace(P=P, W=W, prior=prior), sample._replace(A=sample.A * change)
+    P, W = evidence.rescaled(prior / fit.prior).solve()
+    return fit._replace(P=P, W=W, prior=prior)

@@ -1,22 +1,34 @@
-"""Adding nodes to the slow read-out and removing them, by block updates of P and W."""
+"""Adding nodes to the slow read-out, by block updates of P and W."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streambls.adaptive.evidence import evidence_of, noise_variance
+from streambls.adaptive.evidence import noise_variance
 from streambls.adaptive.factors import Guide, Style, draw_factors
 from streambls.adaptive.fit import NEW, Fit, inverse
-from streambls.adaptive.nodes import Nodes, join, normalised, single_factor_nodes, take
+from streambls.adaptive.nodes import FIRST_INPUT, Nodes, join, normalised, single_factor_nodes, take
 from streambls.adaptive.proposals import propose
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats, Ints
+from streambls.arrays import Floats, Ints, plus_identity
 from streambls.compiled import kernel
-from streambls.readout.reshaping import extend, least_useful, narrow
+from streambls.readout.reshaping import extend
 
 _MOST_PICKS = 32
-# How many times the gain that chance would give a node must have, to come and to stay.
-_ENTRY_BAR, _STAYING_BAR = 5.0, 1.0
+# How many times the gain that chance would give a node must have.
+_ENTRY_BAR = 5.0
+
+
+class Growing(NamedTuple):
+    """A fit that is being widened, the sample, and the P and W of a fit to the sample alone."""
+
+    fit: Fit
+    sample: Sample
+    P: Floats
+    W: Floats
+
+    def residuals(self) -> Floats:
+        return self.sample.Y - self.sample.A @ self.W
 
 
 class _Trial(NamedTuple):
@@ -34,9 +46,8 @@ class _Trial(NamedTuple):
     moment: Floats
 
 
-def add_random_nodes(
-    rng: np.random.Generator, fit: Fit, sample: Sample, style: Style, count: int
-) -> tuple[Fit, Sample]:
+def add_random_nodes(rng: np.random.Generator, growing: Growing, style: Style, count: int) -> Growing:
+    sample = growing.sample
     z = sample.z if len(sample.z) else np.zeros((1, sample.z.shape[1]), np.float32)
     n_rows, n_links = z.shape
     if n_links:
@@ -44,75 +55,54 @@ def add_random_nodes(
         nodes = single_factor_nodes(*draw_factors(rng, z, guide, style, count))
     else:
         nodes = single_factor_nodes(
-            np.zeros((len(fit.nodes.weights), count), np.float32), np.zeros(count, int)
+            np.zeros((FIRST_INPUT, count), np.float32), np.zeros(count, int)
         )
-    P, W = evidence_of(sample.A, sample.Y, sample.roots).solve()
-    return _adopt(fit, sample, _try(nodes, fit, sample, P, sample.Y - sample.A @ W), np.arange(count))
+    return _adopt(growing, _try(nodes, growing, growing.residuals()), np.arange(count))
 
 
-def add_useful_nodes(
-    rng: np.random.Generator, fit: Fit, sample: Sample, relevance: Floats
-) -> tuple[Fit, Sample, float]:
+def add_useful_nodes(rng: np.random.Generator, growing: Growing, relevance: Floats) -> tuple[Growing, float]:
     """Also returns the share of the noise that the new nodes explain."""
-    P, W = evidence_of(sample.A, sample.Y, sample.roots).solve()
-    residuals = sample.Y - sample.A @ W
-    noise, freedom = noise_variance(sample, residuals, len(P) - P.trace()), sample.freedom
-    candidates = propose(rng, fit.nodes, sample.read, sample.Y, residuals * sample.roots, relevance)
-    trial = _try(candidates, fit, sample, P, residuals)
+    sample, residuals = growing.sample, growing.residuals()
+    noise, freedom = noise_variance(sample, residuals, len(growing.P) - growing.P.trace()), sample.freedom
+    candidates = propose(rng, growing.fit.nodes, sample.read, sample.Y, residuals * sample.roots, relevance)
+    trial = _try(candidates, growing, residuals)
 
     # A node is held to the noise where it is active, or it could win by fitting one rare row.
-    losses, activity = np.square(residuals).sum(axis=1), np.square(trial.F)
-    local_noise = (losses / (losses.mean() + 1e-300)) @ activity / (np.ones(len(losses)) @ activity + 1e-20)
-    bars = np.maximum(local_noise, 0.5) * noise * (freedom - 1 + _ENTRY_BAR * (1 + np.sqrt(freedom)) / 2)
+    losses = np.einsum("ij,ij->i", residuals, residuals)
+    weighted, plain = np.array([losses, np.full(len(losses), losses.sum() / len(losses))]) @ np.square(trial.F)
+    local_noise = np.maximum(weighted / (plain + 1e-300), 0.5) * noise
+    bars = local_noise * (freedom - 1 + _ENTRY_BAR * (1 + freedom**0.5) / 2)
     picks = np.zeros(_MOST_PICKS, np.int64)
     count, gain = _pick(trial.C.copy(), trial.moment.copy(), bars, picks)
     if count == 0:
-        return fit, sample, 0.0
-    return *_adopt(fit, sample, trial, picks[:count]), gain / (noise * freedom * len(losses))
+        return growing, 0.0
+    return _adopt(growing, trial, picks[:count]), gain / (noise * freedom * len(losses))
 
 
-def remove_nodes(fit: Fit, least: int, most: int, noise: float) -> Fit:
-    """Remove between `least` and `most` nodes: as many as explain no more than `noise` would."""
-    nodes = np.arange(fit.first_node, len(fit.prior))
-    order, costs = least_useful(fit.P, fit.W, nodes, most)
-    # A node that has never been active can go whatever the width.
-    is_dead = fit.P.diagonal()[nodes] > 1 - 1e-12 if noise > 0 else np.zeros(len(nodes), bool)
-    count = max(least, int(np.argmax(np.append(costs, np.inf) >= _STAYING_BAR * noise)))
-    removed = np.union1d(order[:count], nodes[is_dead])
-    kept = np.delete(np.arange(len(fit.prior)), removed)
-    P, W = narrow(fit.P, fit.W, removed)
-    return Fit(
-        P, W, fit.prior[kept], take(fit.nodes, kept[fit.first_node :] - fit.first_node), fit.origin[kept]
-    )
-
-
-def strongest_first(fit: Fit) -> Fit:
-    """The narrow read-outs see only the first nodes."""
-    by_effect = np.argsort(-fit.effects()[fit.first_node :], kind="stable")
-    order = np.append(np.arange(fit.first_node), fit.first_node + by_effect)
-    P = fit.P.take(order, axis=0).take(order, axis=1)
-    return Fit(P, fit.W[order], fit.prior[order], take(fit.nodes, by_effect), fit.origin[order])
-
-
-def _try(nodes: Nodes, fit: Fit, sample: Sample, P: Floats, residuals: Floats) -> _Trial:
-    peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / np.sqrt(2)
-    prior = max(float(np.sqrt(np.square(peers).sum() / max(len(peers), 1))), 0.1)
+def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:
+    fit, sample = growing.fit, growing.sample
+    peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / 2**0.5
+    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.1)
     nodes, values = normalised(nodes, sample.read)
-    F = values * (prior * sample.roots)
+    F = values.astype(np.float64)
+    F *= prior * sample.roots
     cross = sample.A.T @ F
-    D = P @ cross
-    return _Trial(nodes, prior, F, D, F.T @ F + np.eye(F.shape[1]) - cross.T @ D, F.T @ residuals)
+    D = growing.P @ cross
+    return _Trial(nodes, prior, F, D, plus_identity(F.T @ F - cross.T @ D), F.T @ residuals)
 
 
-def _adopt(fit: Fit, sample: Sample, trial: _Trial, picks: Ints) -> tuple[Fit, Sample]:
-    C_inverse = inverse(trial.C[picks][:, picks])
-    P, W = extend(fit.P, fit.W, trial.D[:, picks], C_inverse, C_inverse @ trial.moment[picks])
-    prior, origin = (
-        np.append(fit.prior, np.full(len(picks), trial.prior)),
-        np.append(fit.origin, [NEW] * len(picks)),
+def _adopt(growing: Growing, trial: _Trial, picks: Ints) -> Growing:
+    fit, sample = growing.fit, growing.sample
+    C_inverse = inverse(trial.C.take(picks, axis=0).take(picks, axis=1))
+    block = trial.D.take(picks, axis=1), C_inverse, C_inverse @ trial.moment[picks]
+    wider = Fit(
+        *extend(fit.P, fit.W, *block),
+        np.concatenate([fit.prior, [trial.prior] * len(picks)]),
+        join(fit.nodes, take(trial.nodes, picks)),
+        np.concatenate([fit.origin, [NEW] * len(picks)]),
     )
-    wider = Fit(P, W, prior, join(fit.nodes, take(trial.nodes, picks)), origin)
-    return wider, sample._replace(A=np.concatenate([sample.A, trial.F.take(picks, axis=1)], axis=1))
+    A = np.concatenate([sample.A.T, trial.F.T[picks]]).T
+    return Growing(wider, sample._replace(A=A), *extend(growing.P, growing.W, *block))
 
 
 @kernel

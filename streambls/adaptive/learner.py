@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from streambls.adaptive.evidence import evidence_of
 from streambls.adaptive.factors import LINEAR, SMOOTH, Style
 from streambls.adaptive.fit import NEW, Fit, read_fit, with_fit
-from streambls.adaptive.growth import add_random_nodes, remove_nodes
+from streambls.adaptive.growth import Growing, add_random_nodes
 from streambls.adaptive.links import link_newcomers
+from streambls.adaptive.pruning import remove_nodes
 from streambls.adaptive.review import Review, Width, review
 from streambls.adaptive.rows import EMERGENCY_LEVEL, run_rows
 from streambls.adaptive.sample import centred, take_sample
@@ -96,7 +98,8 @@ class AdaptiveLearner:
             sample = centred(
                 take_sample(state, self.schedule.rows_to_review(state.clock[LEARNED])), state.offset
             )
-            self._reshape(add_random_nodes(self.rng, fit, sample, style, count)[0])
+            growing = Growing(fit, sample, *evidence_of(sample.A, sample.Y, sample.roots).solve())
+            self._reshape(add_random_nodes(self.rng, growing, style, count).fit)
             self.width = Width(self.width.least + count, self.width.most + count)
 
     def _tend(self) -> None:

@@ -6,6 +6,7 @@ products rank every such pair at once, and only the best pairs go on to the exac
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from streambls.adaptive.factors import SHARP, Guide, draw_factors
 from streambls.adaptive.nodes import (
@@ -20,7 +21,7 @@ from streambls.adaptive.nodes import (
     factors,
     new_nodes,
 )
-from streambls.arrays import Floats, Ints, Singles
+from streambls.arrays import Floats, Ints, Singles, plus_identity
 
 _N_FACTORS_DRAWN = 128
 _N_PARENTS = 64
@@ -37,7 +38,7 @@ def propose(
 ) -> Nodes:
     z = read[:, FIRST_INPUT:]
     wrongness = np.einsum("ij,ij->i", residuals, residuals)
-    wrongness /= wrongness.mean() + 1e-300
+    wrongness /= wrongness.sum() / len(z) + 1e-300
     guide = Guide(wrongness + 0.1, relevance, _slopes(z, targets, wrongness))
     new_weights, new_shapes = draw_factors(rng, z, guide, SHARP, _N_FACTORS_DRAWN)
     weights, shapes, free = _parents(rng, nodes, new_weights, new_shapes)
@@ -45,7 +46,7 @@ def propose(
         rng,
         evaluate(new_nodes(weights, shapes), read),
         evaluate(new_nodes(new_weights[:, None], new_shapes[None]), read),
-        (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32),
+        (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32, order="F"),
     )
     # A third of the candidates are children of the constant. Any other parent has one at most.
     alone = np.argsort(-promise[0])[: _N_CANDIDATES // 3]
@@ -59,10 +60,11 @@ def propose(
 def _slopes(z: Singles, targets: Floats, wrongness: Floats) -> Floats:
     """Linear fits to the rows that the model finds hard, which lie along the class boundaries."""
     odds = np.minimum(wrongness, 4.0) + 0.05
-    centred = z - odds @ z / odds.sum()
+    centred = z.astype(np.float64)
+    centred -= odds @ centred / odds.sum()
     weighted = centred.T * odds
-    ridge = (1 + 1e-3 * len(z)) * np.eye(z.shape[1])
-    return np.linalg.solve(weighted @ centred + ridge, weighted @ targets).T
+    gram = plus_identity(weighted @ centred, 1 + 1e-3 * len(z))
+    return np.ascontiguousarray(lapack.dgesv(gram, weighted @ targets)[2].T)
 
 
 def _parents(
@@ -86,10 +88,13 @@ def _promise(rng: np.random.Generator, parents: Singles, children: Singles, resi
     """For each pair, the squared error that it would explain next to its parent alone.
 
     Each parent is tried on one output, drawn by how wrong that output is where the parent is active.
+    The parents and the children are overwritten.
     """
     squares = np.square(parents)
     odds = (squares.T @ np.square(residuals)).cumsum(axis=1)
     outputs = (odds[:, :-1] < rng.random((len(odds), 1)) * odds[:, -1:]).sum(axis=1)
-    explained = np.square((parents * residuals.take(outputs, axis=1)).T @ children)
+    parents *= residuals.T[outputs].T
+    explained = np.square(parents.T @ children)
     overlap = np.square(squares.T @ children) / (np.ones(len(squares), np.float32) @ squares + 1e-6)[:, None]
-    return explained / (np.maximum(squares.T @ np.square(children) - overlap, 0) + 1)  # type: ignore[no-any-return]
+    children *= children
+    return explained / (np.maximum(squares.T @ children - overlap, 0) + 1)  # type: ignore[no-any-return]

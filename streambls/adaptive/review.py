@@ -8,8 +8,9 @@ from streambls.adaptive.evidence import evidence_behind, noise_variance, refit
 from streambls.adaptive.factors import SMOOTH
 from streambls.adaptive.fit import NEW, Fit, read_fit, with_fit
 from streambls.adaptive.forgetting import choose_memory
-from streambls.adaptive.growth import add_random_nodes, add_useful_nodes, remove_nodes, strongest_first
+from streambls.adaptive.growth import Growing, add_random_nodes, add_useful_nodes
 from streambls.adaptive.links import swap_links
+from streambls.adaptive.pruning import remove_nodes, strongest_first
 from streambls.adaptive.rows import ALARM_LEVEL
 from streambls.adaptive.sample import Sample, centred, take_sample
 from streambls.adaptive.state import HELD, LEARNED, SURPRISE, USUAL_LOSS, State, extended
@@ -46,15 +47,19 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
     # While the window holds the whole stream, all of it is fitted anew with the latest scales.
     past = evidence_behind(fit, shift, state.signals[HELD]) if n_rows < state.clock[LEARNED] else None
     held_out = 32 if state.signals[SURPRISE] > ALARM_LEVEL else min(max(interval // 4, 32), 256)
-    evidence, recent = choose_memory(past, sample, held_out)
-    fit, sample = refit(fit, evidence, sample.last(recent or n_rows))
+    memory = choose_memory(past, sample, held_out)
+    sample = sample.last(memory.n_rows)
+    fit = refit(fit, memory.evidence, sample)
+    change = fit.prior / state.prior
+    sample.A[:] *= change
 
     mean_squares = np.einsum("ij,ij->j", sample.z, sample.z) / len(sample.z)
     link_effects = fit.link_effects(mean_squares)
     noise = noise_variance(sample, sample.Y - sample.A @ fit.W, 0) * sample.freedom
     relevance, gain = _relevance(link_effects), 0.0
     if len(sample.z) >= _MIN_ROWS_TO_GROW and mean_squares.any():
-        fit, gain = _grow(rng, fit, sample, relevance, width)
+        growing = Growing(fit, sample, *memory.of_those_rows.rescaled(change).solve())
+        fit, gain = _grow(rng, growing, relevance, width)
         n_nodes = len(fit.nodes.gains)
         fit = strongest_first(remove_nodes(fit, n_nodes - width.most, max(n_nodes - width.least, 0), noise))
     if not (np.isfinite(fit.W).all() and np.isfinite(fit.P).all()):
@@ -63,29 +68,27 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
     n_added = int((fit.origin == NEW).sum())
     n_removed = len(state.prior) + n_added - len(fit.prior)
     state = with_fit(state._replace(offset=extended(offset, 0, len(state.offset))), fit)
-    state.signals[HELD], state.signals[USUAL_LOSS] = evidence.held, noise
-    if recent or not sample.roots.all():
+    state.signals[HELD], state.signals[USUAL_LOSS] = memory.evidence.held, noise
+    if memory.has_forgotten or not sample.roots.all():
         # These have been making up for an error that is now gone.
         state.medium.weights[:] = state.fast.weights[:] = 0.0
     _refresh_search(state, sample, relevance)
     if len(sample.z) >= 64:
         state = swap_links(state, link_effects, noise)
-    return Review(state, len(sample.z), recent is not None, gain, n_added, n_removed)
+    return Review(state, len(sample.z), memory.has_forgotten, gain, n_added, n_removed)
 
 
-def _grow(
-    rng: np.random.Generator, fit: Fit, sample: Sample, relevance: Floats, width: Width
-) -> tuple[Fit, float]:
-    total, searches = 0.0, _SEARCHES
-    if (lacking := min(width.least, len(sample.z)) - len(fit.nodes.gains)) > 0:
-        fit, sample = add_random_nodes(rng, fit, sample, SMOOTH, lacking)
-        searches = _SEARCHES - 1 if len(sample.z) >= _MIN_ROWS_TO_SEARCH else 0
+def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: Width) -> tuple[Fit, float]:
+    total, searches, n_rows = 0.0, _SEARCHES, len(growing.sample.Y)
+    if (lacking := min(width.least, n_rows) - len(growing.fit.nodes.gains)) > 0:
+        growing = add_random_nodes(rng, growing, SMOOTH, lacking)
+        searches = _SEARCHES - 1 if n_rows >= _MIN_ROWS_TO_SEARCH else 0
     for _ in range(searches):
-        fit, sample, gain = add_useful_nodes(rng, fit, sample, relevance + 1 / len(relevance))
+        growing, gain = add_useful_nodes(rng, growing, relevance + 1 / len(relevance))
         total += gain
         if gain < 0.02:
             break
-    return fit, total
+    return growing.fit, total
 
 
 def _relevance(link_effects: Floats) -> Floats:

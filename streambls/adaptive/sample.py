@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambls.adaptive.nodes import FIRST_INPUT, SQUARED_LENGTH, evaluate
+from streambls.adaptive.nodes import CONSTANT, FIRST_INPUT, SQUARED_LENGTH, evaluate
 from streambls.adaptive.state import LEARNED, State
 from streambls.adaptive.window import WINDOW_ROWS
 from streambls.arrays import Floats, Singles
@@ -15,7 +15,10 @@ from streambls.readout.intervals import UNGUARDED_ROWS
 
 
 class Sample(NamedTuple):
-    """Oldest first. A is scaled by the prior, Y is less the offset, and both are scaled by `roots`."""
+    """Oldest first. A is scaled by the prior, Y is less the offset, and both are scaled by `roots`.
+
+    `read` and A lie column by column, which makes numpy's inner loops long ones.
+    """
 
     read: Singles
     A: Floats
@@ -41,11 +44,14 @@ def take_sample(state: State, n_rows: int) -> Sample:
     window, n_learned, n_outputs = state.window, state.clock[LEARNED], count_outputs(state.head)
     rows = np.arange(n_learned - n_rows, n_learned) % WINDOW_ROWS
     scales = state.slots.scales[state.links]
-    z = ((window.raw.take(rows, axis=0) - scales[:, CENTRE]) * scales[:, GAIN]).clip(-CLIP, CLIP)
+    z = window.raw.take(rows, axis=0).T.copy()
+    z -= scales[:, CENTRE, None]
+    z *= scales[:, GAIN, None]
     z[np.isnan(z)] = 0.0
-    read = np.empty((n_rows, FIRST_INPUT + z.shape[1]), np.float32)
-    read[:, FIRST_INPUT:], read[:, SQUARED_LENGTH] = z, np.einsum("ij,ij->i", z, z)
-    A = np.concatenate([np.ones((n_rows, 1)), z, evaluate(state.nodes, read)], axis=1)
+    read = np.empty((FIRST_INPUT + len(z), n_rows), np.float32)
+    read[FIRST_INPUT:], read[SQUARED_LENGTH] = z.clip(-CLIP, CLIP, z), np.einsum("ji,ji->i", z, z)
+    read[CONSTANT] = 1
+    A = np.concatenate([read[:1], z, evaluate(state.nodes, read.T).T]).T
     A *= state.prior
 
     Y = window.targets.take(rows, axis=0)[:, :n_outputs].copy()
@@ -54,7 +60,7 @@ def take_sample(state: State, n_rows: int) -> Sample:
         roots[:UNGUARDED_ROWS] *= _is_plausible(Y)[:UNGUARDED_ROWS, None]
     _relax(state.head, Y, A @ state.slow.weights[:n_outputs, : A.shape[1]].T + state.offset[:n_outputs])
     A *= roots
-    return Sample(read, A, Y * roots, roots, window.losses[rows])
+    return Sample(read.T, A, Y * roots, roots, window.losses[rows])
 
 
 def centred(sample: Sample, offset: Floats) -> Sample:

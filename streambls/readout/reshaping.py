@@ -1,5 +1,8 @@
 """Adding and removing nodes without retraining. P and W are those of a `Recursion` with γ = 1."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
@@ -20,31 +23,39 @@ def widen(P: Floats, W: Floats, cross: Floats, gram: Floats, moment: Floats) -> 
 
 def extend(P: Floats, W: Floats, D: Floats, C_inverse: Floats, V: Floats) -> tuple[Floats, Floats]:
     """The second line of `widen`."""
-    side = -D @ C_inverse
-    return np.block([[P - side @ D.T, side], [side.T, C_inverse]]), np.vstack([W - D @ V, V])
+    side, old = -(D @ C_inverse), len(P)
+    wider = np.empty((old + len(V),) * 2)
+    wider[:old, :old], wider[:old, old:] = P - side @ D.T, side
+    wider[old:, :old], wider[old:, old:] = side.T, C_inverse
+    return wider, np.concatenate([W - D @ V, V])
 
 
 def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
     """The fit as it would be had these nodes never existed."""
     kept = np.delete(np.arange(len(P)), removed)
-    side = P[np.ix_(removed, kept)]
-    share = np.linalg.solve(P[np.ix_(removed, removed)], side).T
+    rows = P[removed]
+    side = rows.take(kept, axis=1)
+    share = np.linalg.solve(rows.take(removed, axis=1), side).T
     return P[np.ix_(kept, kept)] - share @ side, W[kept] - share @ W[removed]
 
 
-def least_useful(P: Floats, W: Floats, candidates: Ints, count: int) -> tuple[Ints, Floats]:
-    """Candidates to remove in turn, and their costs: the rise of the ridge objective, ‖W_j‖² / P_jj."""
+def least_useful(P: Floats, W: Floats, first: int) -> Iterator[tuple[int, float]]:
+    """The nodes from `first` on, in the order to remove them, with the rise of the objective: ‖W_j‖² / P_jj."""
     variances, W = P.diagonal().copy(), W.copy()
-    is_open = np.isin(np.arange(len(P)), candidates)
-    picked, costs = np.zeros(count, np.int64), np.zeros(count)
+    barred = np.zeros(len(P))
+    barred[:first] = np.inf
     # With the picks so far removed, P has become P − removalsᵀ·removals.
-    removals = np.zeros((count, len(P)))
-    for turn in range(count):
-        cost = np.square(W).sum(axis=1) / np.maximum(variances, 1e-100)
-        j = picked[turn] = np.flatnonzero(is_open)[cost[is_open].argmin()]
-        is_open[j], costs[turn] = False, cost[j]
-        root = np.sqrt(max(variances[j], 1e-15 * P[j, j]))
-        removals[turn] = (P[j] - removals[:turn, j] @ removals[:turn]) / root
-        W -= np.outer(removals[turn], W[j] / root)
-        variances -= np.square(removals[turn])
-    return picked, costs
+    removals = np.empty((len(P) - first, len(P)))
+    for turn in range(len(removals)):
+        costs = np.minimum(np.einsum("ij,ij->i", W, W) / np.maximum(variances, 1e-100), 1e300)
+        j = int((costs + barred).argmin())
+        yield j, costs[j]
+        barred[j], root = np.inf, max(variances[j], 1e-15 * P[j, j]) ** 0.5
+        removal = removals[turn] = (P[j] - removals[:turn, j] @ removals[:turn]) / root
+        W -= removal[:, None] * (W[j] / root)
+        variances -= removal * removal
+
+
+def to_prune(P: Floats, W: Floats, count: int) -> Ints:
+    """The least useful nodes after the constant."""
+    return np.array([node for node, _ in islice(least_useful(P, W, 1), count)], np.int64)

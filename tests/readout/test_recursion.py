@@ -78,6 +78,6 @@ def test_the_least_useful_node_raises_the_objective_least():
         return np.square(Y - A @ W).sum() + np.square(W).sum()
 
     rises = [objective(np.delete(A, j, axis=1)) - objective(A) for j in range(8)]
-    picked, costs = least_useful(*ridge(A, Y), np.arange(8), 3)
+    picked, costs = np.array(list(least_useful(*ridge(A, Y), 0))[:3]).T
     assert picked[0] == np.argmin(rises)
-    assert costs.sum() == pytest.approx(objective(np.delete(A, picked, axis=1)) - objective(A))
+    assert costs.sum() == pytest.approx(objective(np.delete(A, picked.astype(int), axis=1)) - objective(A))

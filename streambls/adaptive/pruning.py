@@ -1,0 +1,33 @@
+"""Removing nodes from the slow read-out, and putting the rest in order."""
+
+import numpy as np
+
+from streambls.adaptive.fit import Fit
+from streambls.adaptive.nodes import take
+from streambls.readout.reshaping import least_useful, narrow
+
+
+def remove_nodes(fit: Fit, least: int, most: int, noise: float) -> Fit:
+    """Remove between `least` and `most` nodes: as many as explain no more than `noise` would."""
+    first = fit.first_node
+    is_kept = np.ones(len(fit.prior), bool)
+    if noise > 0:
+        # A node that has never been active can go whatever the width.
+        is_kept[first:] = fit.P.diagonal()[first:] <= 1 - 1e-12
+    turns = least_useful(fit.P, fit.W, first)
+    for turn, (node, cost) in zip(range(most), turns, strict=False):
+        if turn >= least and cost >= noise:
+            break
+        is_kept[node] = False
+    if is_kept.all():
+        return fit
+    P, W = narrow(fit.P, fit.W, np.flatnonzero(~is_kept))
+    return Fit(P, W, fit.prior[is_kept], take(fit.nodes, np.flatnonzero(is_kept[first:])), fit.origin[is_kept])
+
+
+def strongest_first(fit: Fit) -> Fit:
+    """The narrow read-outs see only the first nodes."""
+    by_effect = (-fit.effects()[fit.first_node :]).argsort(kind="stable")
+    order = np.concatenate([np.arange(fit.first_node), fit.first_node + by_effect])
+    P = fit.P.take(order, axis=0).take(order, axis=1)
+    return Fit(P, fit.W[order], fit.prior[order], take(fit.nodes, by_effect), fit.origin[order])
