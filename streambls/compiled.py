@@ -14,8 +14,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import extending
 from numba._dispatcher import compute_fingerprint
+from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
@@ -180,9 +182,28 @@ def _state_attribute(handle: Any) -> Any:
 @extending.intrinsic  # type: ignore[untyped-decorator]
 def _read_state(_: Any, handle: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(builder.bitcast(arguments[0], context.get_value_type(handle.state).as_pointer()))
+        layout = context.get_value_type(handle.state).as_pointer()
+        # An empty instruction hides the address, so that nothing moves out of a loop that reads the state
+        # in each turn. A call with one row would otherwise prepare for every branch that a row can take.
+        hide = ir.FunctionType(layout, [layout])
+        address = builder.asm(hide, "", "=r,0", [builder.bitcast(arguments[0], layout)], side_effect=True)
+        return _load_constant(builder, address)
 
     return handle.state(handle), generate
+
+
+def _load_constant(builder: Any, address: Any) -> Any:
+    """Word by word, each marked as unchanging, so that it is read where it is used and not before."""
+    layout = address.type.pointee
+    if not isinstance(layout, ir.Aggregate):
+        word = builder.load(address)
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return word
+    value = layout(ir.Undefined)
+    for place in range(len(layout)):
+        part = _load_constant(builder, cgutils.gep_inbounds(builder, address, 0, place))
+        value = builder.insert_value(value, part, place)
+    return value
 
 
 @extending.intrinsic  # type: ignore[untyped-decorator]

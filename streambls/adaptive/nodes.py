@@ -59,17 +59,14 @@ def factors(nodes: Nodes) -> tuple[Singles, NDArray[np.int32]]:
 
 def take(nodes: Nodes, chosen: Ints) -> Nodes:
     weights, shapes = factors(nodes)
-    taken = new_nodes(weights[..., chosen], shapes[:, chosen])
-    return taken._replace(centres=nodes.centres[chosen], gains=nodes.gains[chosen])
+    flat = weights.take(chosen, axis=2).reshape(len(weights), -1)
+    return Nodes(flat, shapes.take(chosen, axis=1).ravel(), nodes.centres[chosen], nodes.gains[chosen])
 
 
 def join(first: Nodes, second: Nodes) -> Nodes:
-    joined = new_nodes(
-        *(np.concatenate(pair, axis=-1) for pair in zip(factors(first), factors(second), strict=True))
-    )
-    return joined._replace(
-        centres=np.append(first.centres, second.centres), gains=np.append(first.gains, second.gains)
-    )
+    pairs = zip((*factors(first), *first[2:]), (*factors(second), *second[2:]), strict=True)
+    weights, shapes, centres, gains = (np.concatenate(pair, axis=-1) for pair in pairs)
+    return Nodes(weights.reshape(len(weights), -1), shapes.ravel(), centres, gains)
 
 
 def in_whole_vectors(nodes: Nodes) -> Nodes:
@@ -95,7 +92,7 @@ def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
     values = evaluate(nodes, read)
     if not len(values):
         return nodes, values
-    centres = values.mean(axis=0)
+    centres = np.full(len(values), 1 / len(values), np.float32) @ values
     values -= centres
     spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
     gains = 1 / np.maximum(np.maximum(spread, np.abs(values).max(axis=0) / 2), np.float32(0.02))

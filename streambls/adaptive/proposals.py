@@ -23,9 +23,9 @@ from streambls.adaptive.nodes import (
 )
 from streambls.arrays import Floats, Ints, Singles, plus_identity
 
-_N_FACTORS_DRAWN = 128
-_N_PARENTS = 64
-_N_CANDIDATES = 64
+_N_FACTORS_DRAWN = 96
+_N_PARENTS = 48
+_N_CANDIDATES = 48
 
 
 def propose(

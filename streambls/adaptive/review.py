@@ -21,6 +21,10 @@ from streambls.storage import stored
 _MIN_ROWS_TO_GROW, _MIN_ROWS_TO_SEARCH = 16, 64
 _SEARCHES = 2
 
+# glibc hands freed memory back to the system unless it has seen a block this large freed, and faulting
+# a review's arrays in again each time would take a fifth of the review.
+np.empty(6 << 20, np.uint8)
+
 
 @stored("adaptive-width")
 class Width(NamedTuple):

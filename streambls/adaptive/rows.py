@@ -53,8 +53,8 @@ _TRACKER_ROWS, _TRACKER_DECAY = 300.0, 0.998
 @kernel
 def run_rows(handle: Any, keys: Ints, values: Floats, lessons: Floats, out: Floats, start: int) -> int:
     """Run from row `start`. Returns the number of rows, or ~row if Python must act before that row."""
-    s, work = handle.state
     for row in range(start, len(lessons)):
+        s, work = handle.state
         is_labelled = not math.isnan(lessons[row, LABEL])
         if is_labelled and not has_room(s.slots, values[row]):
             return ~row

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambls.arrays import Floats, Ints
+from streambls.arrays import Floats, Ints, plus_identity
 from streambls.compiled import internal, kernel
 from streambls.storage import stored
 from streambls.vectors import DOUBLES, filled, load, store, total, where
@@ -50,7 +50,7 @@ def from_posterior(P: Floats, W: Floats, decay: float = 1.0) -> Recursion:
     """The recursion that stands at P, of shape (width, width), and W, of shape (width, outputs)."""
     width, size = len(P), padded(len(P))
     square = np.eye(size)
-    square[:width, :width] = P if decay == 1 else (P - (1 - decay**2) * np.eye(width)) / decay**2
+    square[:width, :width] = P if decay == 1 else plus_identity(P / decay**2, 1 - decay**-2)
     weights = np.zeros((W.shape[1], size))
     weights[:, :width] = W.T
     return Recursion(
@@ -62,9 +62,8 @@ def posterior(recursion: Recursion, width: int) -> tuple[Floats, Floats]:
     """P and W of the first `width` activations."""
     pending, kept = recursion.pending[:width], recursion.decay**2
     P = recursion.triangle.take(_layout(len(recursion.pending))[1][:width, :width])
-    return kept * (P - np.outer(pending, pending)) + (1 - kept) * np.eye(width), recursion.weights[
-        :, :width
-    ].T.copy()
+    P -= pending[:, None] * pending
+    return plus_identity(kept * P, 1 - kept), recursion.weights[:, :width].T.copy()
 
 
 def with_outputs(recursion: Recursion, n_outputs: int) -> Recursion:
