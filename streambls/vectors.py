@@ -3,7 +3,7 @@
 The loops of a row are a few vectors long. On those, numba's own vectoriser spends more on its checks and
 remainders than on the work, so they are written in vectors, over arrays that are padded to whole ones.
 
-Vectors take + − * / < > & `min` and `max`, with each other or with a number.
+Vectors take + − * / < >, `min` and `max`, with each other or with a number.
 """
 
 import operator
@@ -75,21 +75,25 @@ def where(_: Any, condition: Any, first: Any, second: Any) -> Any:
 @_intrinsic
 def total(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        item, name = arguments[0].type.element, f"llvm.vector.reduce.fadd.v{vector.count}f{vector.item.bitwidth}"
-        add_up = cgutils.get_or_insert_function(builder.module, ir.FunctionType(item, [item, arguments[0].type]), name)
+        item = arguments[0].type.element
+        name = f"llvm.vector.reduce.fadd.v{vector.count}f{vector.item.bitwidth}"
+        function_type = ir.FunctionType(item, [item, arguments[0].type])
+        add_up = cgutils.get_or_insert_function(builder.module, function_type, name)
         return builder.call(add_up, [item(-0.0), arguments[0]], fastmath=["reassoc"])
 
     return vector.item(vector), generate
 
 
 def _vector_of(array: Any) -> _Vector:
-    assert array.layout == "C" and array.dtype in (types.float64, types.float32)
-    return _Vector(array.dtype, DOUBLES if array.dtype == types.float64 else SINGLES)
+    assert array.layout == "C"
+    return _Vector(array.dtype, {types.float64: DOUBLES, types.float32: SINGLES}[array.dtype])
 
 
 def _address(context: Any, builder: Any, array: Any, value: Any, start: Any) -> Any:
     first = context.make_array(array)(context, builder, value).data
-    return builder.bitcast(builder.gep(first, [start]), context.get_value_type(_vector_of(array)).as_pointer())
+    return builder.bitcast(
+        builder.gep(first, [start]), context.get_value_type(_vector_of(array)).as_pointer()
+    )
 
 
 def _common(*kinds: Any) -> Any:
@@ -126,7 +130,6 @@ _define(ir.IRBuilder.fadd, operator.add, operator.iadd)
 _define(ir.IRBuilder.fsub, operator.sub, operator.isub)
 _define(ir.IRBuilder.fmul, operator.mul, operator.imul)
 _define(ir.IRBuilder.fdiv, operator.truediv)
-_define(ir.IRBuilder.and_, operator.and_)
 _define(lambda builder, a, b: builder.fcmp_ordered("<", a, b), operator.lt, compares=True)
 _define(lambda builder, a, b: builder.fcmp_ordered(">", a, b), operator.gt, compares=True)
 _define(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a), min)

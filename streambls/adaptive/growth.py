@@ -54,9 +54,7 @@ def add_random_nodes(rng: np.random.Generator, growing: Growing, style: Style, c
         guide = Guide(np.ones(n_rows), np.ones(n_links), np.zeros((1, n_links)))
         nodes = single_factor_nodes(*draw_factors(rng, z, guide, style, count))
     else:
-        nodes = single_factor_nodes(
-            np.zeros((FIRST_INPUT, count), np.float32), np.zeros(count, int)
-        )
+        nodes = single_factor_nodes(np.zeros((FIRST_INPUT, count), np.float32), np.zeros(count, int))
     return _adopt(growing, _try(nodes, growing, growing.residuals()), np.arange(count))
 
 
@@ -69,8 +67,8 @@ def add_useful_nodes(rng: np.random.Generator, growing: Growing, relevance: Floa
 
     # A node is held to the noise where it is active, or it could win by fitting one rare row.
     losses = np.einsum("ij,ij->i", residuals, residuals)
-    weighted, plain = np.array([losses, np.full(len(losses), losses.sum() / len(losses))]) @ np.square(trial.F)
-    local_noise = np.maximum(weighted / (plain + 1e-300), 0.5) * noise
+    activity, relative = np.square(trial.F), losses / (losses.sum() / len(losses) + 1e-300)
+    local_noise = noise * np.maximum(relative @ activity / (np.ones(len(losses)) @ activity + 1e-20), 0.5)
     bars = local_noise * (freedom - 1 + _ENTRY_BAR * (1 + freedom**0.5) / 2)
     picks = np.zeros(_MOST_PICKS, np.int64)
     count, gain = _pick(trial.C.copy(), trial.moment.copy(), bars, picks)

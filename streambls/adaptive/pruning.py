@@ -22,7 +22,8 @@ def remove_nodes(fit: Fit, least: int, most: int, noise: float) -> Fit:
     if is_kept.all():
         return fit
     P, W = narrow(fit.P, fit.W, np.flatnonzero(~is_kept))
-    return Fit(P, W, fit.prior[is_kept], take(fit.nodes, np.flatnonzero(is_kept[first:])), fit.origin[is_kept])
+    nodes = take(fit.nodes, np.flatnonzero(is_kept[first:]))
+    return Fit(P, W, fit.prior[is_kept], nodes, fit.origin[is_kept])
 
 
 def strongest_first(fit: Fit) -> Fit:

@@ -9,10 +9,12 @@ import numpy as np
 from river import base
 
 from streambls.arrays import Floats
-from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values, to_sequence
+from streambls.estimators.labels import MAX_CLASSES, Labels, encode_values
 from streambls.estimators.learner import DELAY, LABEL, WEIGHT, Learner
+from streambls.estimators.series import to_sequence
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.frames import to_table
-from streambls.inputs.rows import Rows, from_dict, from_table
+from streambls.inputs.rows import Rows, from_table
 from streambls.inputs.table import Table
 from streambls.inputs.values import is_missing, number
 

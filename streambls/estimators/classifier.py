@@ -7,14 +7,15 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from river import base
-from river.utils.dataframe import to_native_frame, to_native_series
+from river.utils.dataframe import to_native_frame
 
 from streambls.arrays import Floats
 from streambls.estimators.base import Estimator, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_classes
 from streambls.estimators.learner import LABEL, Learner
 from streambls.estimators.predictions import ClassPredictions
-from streambls.inputs.rows import from_dict
+from streambls.estimators.series import series_like
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.table import Table
 
 
@@ -114,9 +115,4 @@ def _best_classes(predictions: ClassPredictions, X: Any) -> Any:
         and predictions.known.all()
     ):
         choices = np.array(classes)
-    best = choices[predictions.best]
-    if isinstance(X, np.ndarray):
-        return best
-    frame = nw.from_native(X)
-    as_list = best.dtype == object and not frame.implementation.is_pandas_like()
-    return to_native_series(best.tolist() if as_list else best, name=None, like=frame)
+    return series_like(X, choices[predictions.best])

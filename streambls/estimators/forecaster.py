@@ -8,16 +8,18 @@ import numpy as np
 from river.time_series import base
 
 from streambls.arrays import Floats
-from streambls.estimators.labels import encode_values, to_sequence
+from streambls.estimators.labels import encode_values
 from streambls.estimators.predictions import ValuePredictions
+from streambls.estimators.series import to_sequence
 from streambls.forecasting.broad import new_broad
 from streambls.forecasting.engine import MEANS, SDS, new_engine
 from streambls.forecasting.machine import NO_FEATURES, Machine
 from streambls.forecasting.orelm import new_orelm
 from streambls.forecasting.outside import WIDTH
 from streambls.forecasting.series import LONG_SEASON, SHORT_SEASON
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.frames import to_table
-from streambls.inputs.rows import Rows, from_dict, from_table
+from streambls.inputs.rows import Rows, from_table
 from streambls.inputs.table import MAX_MAGNITUDE, Table
 from streambls.inputs.values import is_missing, number
 from streambls.keys.directory import Places

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.estimators.labels import encode_values, to_sequence
+from streambls.estimators.labels import encode_values
+from streambls.estimators.series import to_sequence
 from streambls.keys.directory import Changes, Directory, Key, check_keys
 from streambls.nodes.network import check_counts, check_positive
 from streambls.storage import stored

@@ -10,10 +10,11 @@ from streambls.estimators.base import prepare
 from streambls.estimators.bls import BLSClassifier, BLSRegressor
 from streambls.estimators.classifier import Classifier
 from streambls.estimators.keyed import MAX_KEYS, Keyed, read_keys
-from streambls.estimators.labels import Labels, encode_classes, encode_values, to_sequence
+from streambls.estimators.labels import Labels, encode_classes, encode_values
 from streambls.estimators.learner import WEIGHT
 from streambls.estimators.predictions import ClassPredictions, ValuePredictions
 from streambls.estimators.regressor import Regressor
+from streambls.estimators.series import to_sequence
 from streambls.inputs.folding import Folder
 from streambls.inputs.frames import to_table
 from streambls.inputs.rows import Rows

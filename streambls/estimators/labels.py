@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,20 +14,6 @@ from streambls.inputs.values import is_missing, number
 MAX_CLASSES = 1000
 
 Labels = Sequence[Any] | NDArray[Any]
-
-
-def to_sequence(values: Any, subject: str) -> Labels:
-    """A list, an array or any narwhals series, as a flat sequence."""
-    if isinstance(values, list | tuple):
-        return values
-    if not isinstance(values, np.ndarray):
-        series = nw.from_native(values, series_only=True, pass_through=True)
-        if not isinstance(series, nw.Series):
-            raise ValueError(f"{subject} must be a series, an array or a list, not {type(values).__name__}")
-        return series.to_numpy() if series.dtype.is_float() else series.to_list()
-    if values.ndim != 1:
-        raise ValueError(f"{subject} must have one dimension, not the shape {values.shape}")
-    return values
 
 
 def encode_classes(known: dict[Any, int], labels: Labels) -> tuple[dict[Any, int], Floats]:

@@ -2,17 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from river import base
-from river.utils.dataframe import to_native_series
 
 from streambls.arrays import Floats
 from streambls.estimators.base import Estimator, check_amount, prepare
 from streambls.estimators.labels import Labels, encode_values
 from streambls.estimators.learner import LABEL
 from streambls.estimators.predictions import ValuePredictions
-from streambls.inputs.rows import from_dict
+from streambls.estimators.series import series_like
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.table import MAX_MAGNITUDE, Table
 from streambls.inputs.values import number
 from streambls.readout.intervals import MEAN, SD
@@ -68,5 +67,4 @@ class Regressor(Estimator, base.Regressor):
 
 def _means(predictions: ValuePredictions, X: Any) -> Any:
     """river's regressors say 0 before the first label."""
-    means = np.where(np.isnan(predictions.mean), 0.0, predictions.mean)
-    return means if isinstance(X, np.ndarray) else to_native_series(means, name=None, like=nw.from_native(X))
+    return series_like(X, np.where(np.isnan(predictions.mean), 0.0, predictions.mean))

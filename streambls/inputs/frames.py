@@ -2,18 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import NDArray
 from river.utils.dataframe import to_numpy
 
 from streambls.arrays import Floats
 from streambls.inputs.table import Column, Table, text_code
 from streambls.inputs.times import time_features
-from streambls.inputs.values import cells
+from streambls.inputs.values import NUMBER_KINDS, cells
+
+_FEW_ROWS = 32
 
 
 def to_table(X: Any) -> Table:
@@ -22,33 +26,56 @@ def to_table(X: Any) -> Table:
         return X
     if isinstance(X, np.ndarray):
         return _from_array(X)
+    if (table := _read_directly(X)) is not None:
+        return table
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise ValueError(f"X must be a dataframe or a 2-D numpy array, not {type(X).__name__}")
     return _from_frame(frame)
 
 
+def _read_directly(X: Any) -> Table | None:
+    """narwhals takes as long to wrap a frame as the model takes for fifty rows, so the usual ones skip it."""
+    if is_pandas_dataframe(X) and X.columns.is_unique:
+        names = tuple(X.columns.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in X.dtypes.tolist()):
+            return Table(_numeric_columns(*names), np.ascontiguousarray(X.to_numpy(np.float64)))
+        if len(X) <= _FEW_ROWS:
+            return _from_columns(names, X.to_numpy(object).T.tolist(), len(X))
+    elif is_polars_dataframe(X) and len(X):
+        if all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes):
+            return Table(_numeric_columns(*X.columns), np.ascontiguousarray(X.to_numpy(), np.float64))
+        if len(X) <= _FEW_ROWS:
+            return _from_columns(X.columns, zip(*X.rows(), strict=True), len(X))
+    return None
+
+
 def _from_array(X: NDArray[Any]) -> Table:
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features, not the shape {X.shape}")
     if X.dtype.kind in "biuf":
-        return Table(_numeric_columns(range(X.shape[1])), np.ascontiguousarray(X, np.float64))
-    return _joined([pair for name, values in enumerate(X.T) for pair in _read_any(str(name), values)], len(X))
+        return Table(_numeric_columns(*range(X.shape[1])), np.ascontiguousarray(X, np.float64))
+    return _from_columns(range(X.shape[1]), X.T, len(X))
+
+
+def _from_columns(names: Iterable[object], columns: Iterable[Sequence[Any]], n_rows: int) -> Table:
+    named = zip(map(str, names), columns, strict=True)
+    return _joined([pair for name, values in named for pair in _read_any(name, values)], n_rows)
 
 
 def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     schema = frame.schema
     others = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == nw.Boolean)]
     numeric = frame.drop(others) if others else frame
-    numbers = Table(_numeric_columns(tuple(numeric.columns)), np.ascontiguousarray(to_numpy(numeric)))
+    numbers = Table(_numeric_columns(*numeric.columns), np.ascontiguousarray(to_numpy(numeric)))
     if not others:
         return numbers
     read = [pair for name in others for pair in _read_series(str(name), frame.get_column(name))]
     return _joined([*zip(numbers.columns, numbers.values.T, strict=True), *read], len(frame))
 
 
-@lru_cache(maxsize=64)
-def _numeric_columns(names: Iterable[object]) -> tuple[Column, ...]:
+@lru_cache(maxsize=64, typed=True)
+def _numeric_columns(*names: object) -> tuple[Column, ...]:
     return tuple(Column(str(name)) for name in names)
 
 
@@ -60,8 +87,12 @@ def _read_series(name: str, series: nw.Series[Any]) -> Iterable[tuple[Column, Fl
 
 
 def _read_any(name: str, values: Sequence[Any]) -> Iterable[tuple[Column, Floats]]:
-    if set(map(type, values)) == {str}:
+    kinds = set(map(type, values))
+    if kinds == {str}:
         return [(Column(name, True), np.fromiter(map(text_code, values), np.float64, len(values)))]
+    if kinds <= NUMBER_KINDS:
+        with suppress(OverflowError):
+            return [(Column(name), np.array(values, np.float64))]
     read: dict[Column, Floats] = defaultdict(lambda: np.full(len(values), np.nan))
     for row, value in enumerate(values):
         for column, cell in cells(name, value):

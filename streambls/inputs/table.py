@@ -1,7 +1,6 @@
 """The columnar batch that every learner, monitor and journal works on."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from streambls.storage import stored
 
 # Squares and sums of squares of anything smaller stay finite.
 MAX_MAGNITUDE = 1e100
+_MAX_REMEMBERED_CODES = 65_536
 
 
 @stored("column")
@@ -35,8 +35,15 @@ class Table:
         return len(self.values)
 
 
-@lru_cache(maxsize=65536)
-def text_code(text: str) -> float:
-    """A 52-bit hash, which a float holds exactly and which is the same in every process."""
-    digest = blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
-    return float(int.from_bytes(digest, "little") >> 12)
+class _Codes(dict[str, float]):
+    """A 52-bit hash of each text, which a float holds exactly and which is the same in every process."""
+
+    def __missing__(self, text: str) -> float:
+        if len(self) >= _MAX_REMEMBERED_CODES:
+            self.clear()
+        digest = blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+        code = self[text] = float(int.from_bytes(digest, "little") >> 12)
+        return code
+
+
+text_code = _Codes().__getitem__

@@ -4,11 +4,16 @@ import math
 import sys
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 
 from streambls.inputs.table import MAX_MAGNITUDE, Column, text_code
 from streambls.inputs.times import time_features
+
+_NUMPY_CODES = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
+# The types whose value is simply their float.
+NUMBER_KINDS = frozenset({float, int, bool, Decimal, *(np.dtype(code).type for code in _NUMPY_CODES)})
 
 _EPOCH = datetime(1970, 1, 1)
 

@@ -95,7 +95,9 @@ def update(recursion: Recursion, a: Floats, errors: Floats, n_outputs: int, weig
 
 
 @internal
-def step_weights(weights: Floats, k: Floats, errors: Floats, n_outputs: int, decay: float, rate: float) -> None:
+def step_weights(
+    weights: Floats, k: Floats, errors: Floats, n_outputs: int, decay: float, rate: float
+) -> None:
     """Wᵀ ← decay·Wᵀ + rate·errors·kᵀ."""
     width = weights.shape[1]
     for output in range(n_outputs):

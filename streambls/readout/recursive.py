@@ -155,9 +155,9 @@ def _teach(state: _State, buffers: _Buffers, targets: Floats, n_scored: int, wei
 
 @kernel
 def _run(bound: Any, nodes: Floats, offsets: Floats, lessons: Floats, out: Floats, taught: Floats) -> None:
-    state, buffers = bound.state
-    head, scores, work = state.head, buffers.scores, buffers.work
     for row in range(len(nodes)):
+        state, buffers = bound.state
+        head, scores, work = state.head, buffers.scores, buffers.work
         n_scored = count_outputs(head)
         _score(state, buffers, nodes[row])
         for output in range(offsets.shape[1]):

@@ -40,7 +40,7 @@ def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
 
 
 def least_useful(P: Floats, W: Floats, first: int) -> Iterator[tuple[int, float]]:
-    """The nodes from `first` on, in the order to remove them, with the rise of the objective: ‖W_j‖² / P_jj."""
+    """The nodes from `first` on, in the order to remove them, each with its cost: ‖W_j‖² / P_jj."""
     variances, W = P.diagonal().copy(), W.copy()
     barred = np.zeros(len(P))
     barred[:first] = np.inf

@@ -6,8 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.frames import to_table
-from streambls.inputs.rows import MAX_FEATURES, from_dict, from_table
+from streambls.inputs.rows import MAX_FEATURES, from_table
 
 MONDAY_MORNING = datetime(2024, 1, 1, 6, 30)
 ROWS = [
@@ -32,9 +33,12 @@ def cells(rows, row=0):
         lambda rows: pl.DataFrame(rows).cast({"city": pl.Categorical, "n": pl.Decimal(10, 2)}),
     ],
 )
-def test_a_dataframe_reads_as_its_dicts_do(make):
-    rows = from_table(to_table(make(ROWS)))
-    assert [cells(rows, row) for row in range(3)] == [cells(from_dict(x)) for x in ROWS]
+@pytest.mark.parametrize("repeats", [1, 20])
+@pytest.mark.parametrize("names", [list(ROWS[0]), ["n", "x"]])
+def test_a_dataframe_reads_as_its_dicts_do(make, repeats, names):
+    rows = from_table(to_table(make(ROWS * repeats)[names]))
+    expected = [cells(from_dict({name: x[name] for name in names})) for x in ROWS]
+    assert [cells(rows, row) for row in range(3)] == expected
 
 
 def test_an_array_reads_as_dicts_keyed_by_position():
@@ -45,7 +49,7 @@ def test_an_array_reads_as_dicts_keyed_by_position():
 def test_a_time_becomes_its_own_clock_s_hour_and_weekday():
     expected = cells(from_dict({"at.hour": 6.5, "at.weekday": 0}))
     abroad = MONDAY_MORNING.replace(tzinfo=timezone(timedelta(hours=9)))
-    for moment in (MONDAY_MORNING, abroad, np.datetime64(MONDAY_MORNING), pd.Timestamp(abroad)):
+    for moment in (MONDAY_MORNING, abroad, np.datetime64(MONDAY_MORNING, "ns"), pd.Timestamp(abroad)):
         assert cells(from_dict({"at": moment})) == expected
     assert cells(from_table(to_table(pd.DataFrame({"at": [abroad]})))) == expected
 
@@ -58,7 +62,7 @@ def test_a_dict_that_is_changed_in_place_is_read_anew():
 
 
 def test_a_duration_is_its_seconds():
-    for duration in (timedelta(minutes=1), np.timedelta64(1, "m"), pd.Timedelta(minutes=1)):
+    for duration in (timedelta(minutes=1), np.timedelta64(60 * 10**9, "ns"), pd.Timedelta(minutes=1)):
         assert cells(from_dict({"wait": duration})) == cells(from_dict({"wait": 60}))
 
 

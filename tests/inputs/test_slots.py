@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streambls.inputs.rows import from_dict
+from streambls.inputs.dicts import from_dict
 from streambls.inputs.scale import CLIP, N_STATISTICS, observe, standardise
 from streambls.inputs.slots import USED, enlarged, has_room, learn_inputs, new_inputs, new_slots, read_inputs
 

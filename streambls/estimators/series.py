@@ -1,0 +1,40 @@
+"""Series of the caller's own library, in and out. pandas and polars skip narwhals, which is slow to wrap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals import dependencies as native
+from numpy.typing import NDArray
+from river.utils.dataframe import to_native_series
+
+
+def to_sequence(values: Any, subject: str) -> Sequence[Any] | NDArray[Any]:
+    """A list, an array or any narwhals series, as a flat sequence."""
+    if isinstance(values, list | tuple):
+        return values
+    if isinstance(values, np.ndarray):
+        if values.ndim != 1:
+            raise ValueError(f"{subject} must have one dimension, not the shape {values.shape}")
+        return values
+    if native.is_pandas_series(values) and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return values.to_numpy()  # type: ignore[no-any-return]
+    series = values
+    if not native.is_polars_series(values):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if not isinstance(series, nw.Series):
+            raise ValueError(f"{subject} must be a series, an array or a list, not {type(values).__name__}")
+    return series.to_numpy() if series.dtype.is_float() else series.to_list()  # type: ignore[no-any-return]
+
+
+def series_like(X: Any, values: NDArray[Any]) -> Any:
+    """A series of X's kind, with its index if it has one, or the array itself for an array."""
+    if isinstance(X, np.ndarray):
+        return values
+    if native.is_pandas_dataframe(X):
+        return native.get_pandas().Series(values, X.index, copy=False)
+    listed = values.tolist() if values.dtype == object else values
+    if native.is_polars_dataframe(X):
+        return native.get_polars().Series(values=listed)
+    return to_native_series(listed, name=None, like=nw.from_native(X))

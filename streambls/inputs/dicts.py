@@ -1,0 +1,124 @@
+"""One dict to what kernels read. This runs for each row, so it allocates as little as it can."""
+
+import struct
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from streambls.arrays import Floats, Ints
+from streambls.compiled import bind, kernel
+from streambls.inputs.rows import MAX_FEATURES, Rows, arrange, check_width, from_table
+from streambls.inputs.table import Table, text_code
+from streambls.inputs.values import NUMBER_KINDS, cells
+
+_OWN_NUMBERS = frozenset({float, int, bool})
+_PLAIN_KINDS = NUMBER_KINDS | {str, type(None)}
+
+
+def from_dict(x: Mapping[Any, Any]) -> Rows:
+    """One row. Its values live in a buffer that this thread's next call may overwrite."""
+    reader = _local.reader
+    # `learn_one` usually gets the very dict that `predict_one` has just had.
+    if x is reader.last and x == reader.copy:
+        return reader.rows
+    if type(x) is not dict and not isinstance(x, Mapping):
+        raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
+    reader.last = reader
+    layout, values = reader.layout(*x), x.values()
+    try:
+        # A sum is the quickest way to learn that all values are Python's own numbers.
+        is_ready = layout.has_only_numbers and type(sum(values, 0.0)) is float
+        layout.pack(reader.given, 0, *(values if is_ready else layout.as_numbers([*values])))
+        rows = layout.rows if reader.arrange(layout.order, layout.rows.values) else _read_any(x)
+    except (struct.error, TypeError, OverflowError):
+        layout.has_only_numbers = False
+        rows = _read_any(x)
+    reader.last, reader.copy, reader.rows = x, {**x}, rows
+    return rows
+
+
+class _Layout:
+    """How to read dicts that have certain names. A stream has few layouts, so each is prepared once."""
+
+    def __init__(self, *names: Any) -> None:
+        check_width(len(names))
+        codes = [*map(text_code, map(str, names))]
+        if len(set(codes)) < len(names):
+            raise ValueError(f"feature {Counter(map(str, names)).most_common(1)[0][0]!r} is given twice")
+        keys = np.array(codes).astype(np.int64)
+        self.order = keys.argsort()
+        self.pack = _packer(len(names))
+        self._keys = (keys + keys)[self.order]
+        self.rows = Rows(self._keys, np.empty((1, len(names))))
+        self.has_only_numbers = False
+        self._kinds: tuple[type, ...] = ()
+        self._texts: list[int] = []
+        self._nones: list[int] = []
+
+    def as_numbers(self, values: list[Any]) -> list[Any]:
+        if (kinds := tuple(map(type, values))) != self._kinds:
+            self._expect(kinds)
+        for position in self._texts:
+            values[position] = text_code(values[position])
+        for position in self._nones:
+            values[position] = np.nan
+        return values
+
+    def _expect(self, kinds: tuple[type, ...]) -> None:
+        # A layout that has needed more than packing is likely to need it again.
+        self.has_only_numbers = not self._kinds and _OWN_NUMBERS.issuperset(kinds)
+        if self.has_only_numbers:
+            return
+        if not _PLAIN_KINDS.issuperset(kinds):
+            raise TypeError("a value needs more than packing")
+        texts = [position for position, kind in enumerate(kinds) if kind is str]
+        if texts != self._texts:
+            is_text = np.array([kind is str for kind in kinds])
+            self.rows = Rows(self._keys + is_text[self.order], self.rows.values)
+        self._kinds, self._texts = kinds, texts
+        self._nones = [position for position, kind in enumerate(kinds) if kind is type(None)]
+
+
+@lru_cache(maxsize=1024)
+def _packer(n_values: int) -> Callable[..., None]:
+    return struct.Struct(f"{n_values}d").pack_into
+
+
+def _read_any(x: Mapping[Any, Any]) -> Rows:
+    read = [cell for name, value in x.items() for cell in cells(str(name), value)]
+    return from_table(Table(tuple(column for column, _ in read), np.array([[value for _, value in read]])))
+
+
+@kernel
+def _arrange_given(handle: Any, order: Ints, values: Floats) -> bool:
+    return arrange(handle.state[0], order, values)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.layout = lru_cache(maxsize=128)(_Layout)
+        self.last: object = self
+        self.copy: Mapping[Any, Any] = {}
+        self.rows = Rows(np.zeros(0, np.int64), np.zeros((1, 0)))
+        self._given = np.empty((1, MAX_FEATURES))
+        self.given = self._given.data
+        self.arrange: Callable[[Ints, Floats], bool] = self._bind_and_arrange
+
+    def _bind_and_arrange(self, order: Ints, values: Floats) -> bool:
+        """The kernel is loaded at its first use, and not on import."""
+        self.arrange = bind(_arrange_given, (self._given,), order, values)
+        return self.arrange(order, values)
+
+
+class _Local(threading.local):
+    """Layouts hold buffers, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.reader = _Reader()
+
+
+_local = _Local()
