@@ -1,13 +1,15 @@
 """What one batch did to the waiting rows. Journalled, so that any store can follow without joining again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.inputs.table import Table
 from streambls.storage import stored
+from streambls_services.join.ids import DIGEST, GONE, TIME, digests_of, new_entries
 
 
 @stored("service.cursor")
@@ -41,7 +43,7 @@ class ServedRows:
 
     def take(self, places: Ints) -> "ServedRows":
         return ServedRows(
-            replace(self.table, values=self.table.values[places]),
+            Table(self.table.columns, self.table.values[places]),
             self.served[places],
             self.versions[places],
             [self.keys[place] for place in places.tolist()] if self.keys else [],
@@ -51,20 +53,46 @@ class ServedRows:
 @stored("service.waiting-changes")
 @dataclass(frozen=True)
 class Changes:
+    """The arrays hold entries of an `IdLog`."""
+
     cursor: Cursor
-    # Events, by which labels are found from now on.
-    ids: list[str]
-    numbers: Ints
-    times: Ints
-    # Those of them that start to wait: their places above, and their places in `rows`.
-    waiting: Ints
+    # The new events. Those that do not start to wait are GONE, and the others are at `places` in `rows`.
+    events: Ints
     places: Ints
     rows: ServedRows
-    # Labels that are held to be learned in order, by their row's number.
-    held: dict[int, float] = field(default_factory=dict)
-    closed: list[int] = field(default_factory=list)
-    # Labels that came before their event, with their time; None once they are used or too old.
-    early: dict[str, tuple[float, int] | None] = field(default_factory=dict)
+    # Labels that are held to be learned in order, and rows that stop waiting, by number.
+    held: dict[int, float]
+    closed: list[int]
+    # Every event that is now done with, in the order in which that came about.
+    finished: Ints
+    # Labels that came before their event, and the digests of earlier ones that are used or too old.
+    early: Ints
+    early_gone: Ints
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_from_first_format(**state) if "ids" in state else state)
+
+
+def _from_first_format(
+    ids: list[str],
+    numbers: Ints,
+    times: Ints,
+    waiting: Ints,
+    early: dict[str, tuple[float, int] | None],
+    **unchanged: Any,
+) -> dict[str, Any]:
+    """It did not say when an event finished, so each is remembered from its coming."""
+    events = new_entries(digests_of(ids), GONE, numbers=numbers)
+    events[waiting, TIME] = times[waiting]
+    order = np.argsort(numbers)
+    added = {id_: label for id_, label in early.items() if label}
+    labels, label_times = np.reshape(list(added.values()), (-1, 2)).T
+    return unchanged | {
+        "events": events[order],
+        "finished": new_entries(events[:, DIGEST], times)[order],
+        "early": new_entries(digests_of(added), label_times, labels),
+        "early_gone": digests_of(early),
+    }
 
 
 def stack(parts: Sequence[tuple[Ints, ServedRows]], n_rows: int) -> ServedRows:

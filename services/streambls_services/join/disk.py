@@ -1,44 +1,50 @@
 """Ordered keys and values in a local folder, on RocksDB."""
 
 import shutil
+import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
 from rocksdict import BlockBasedOptions, DBCompressionType, Options, Rdict, WriteBatch
 
+from streambls_services.records.codec import TryAgainLater
+
 _MEGABYTE = 1 << 20
 _STAMP = b"\0"
+
+Edit = dict[bytes, bytes | None]
+"""None deletes a key."""
+
+numbered_key = struct.Struct(">cQ").pack
+"""A letter for the kind of value, then a number. Such keys sort by their numbers."""
+
+
+class DamagedDisk(TryAgainLater):
+    """The folder will be empty when it is next opened."""
 
 
 def _options() -> Options:
     tables = BlockBasedOptions()
-    tables.set_bloom_filter(10, False)
-    # A block is seldom read twice, so small ones straight from the system's cache are the cheapest.
-    tables.set_block_size(2048)
+    # A value is seldom read twice, and the system has a cache.
     tables.disable_cache()
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(tables)
-    options.set_compression_type(DBCompressionType.lz4())
-    options.set_write_buffer_size(32 * _MEGABYTE)
-    options.set_memtable_whole_key_filtering(True)
-    options.set_memtable_prefix_bloom_ratio(0.05)
-    options.set_max_total_wal_size(128 * _MEGABYTE)
+    options.set_compression_type(DBCompressionType.none())
+    options.set_write_buffer_size(16 * _MEGABYTE)
+    # Keys mostly rise, so small files can sink through the levels without being written again.
+    options.set_level_zero_file_num_compaction_trigger(2)
+    options.set_max_bytes_for_level_base(16 * _MEGABYTE)
+    options.set_target_file_size_base(8 * _MEGABYTE)
+    options.set_max_open_files(128)
     options.set_keep_log_file_num(2)
     return options
 
 
 def _open(folder: Path) -> Rdict:
-    # Unless it is named, the column family is reopened with options read from disk, which lack the filter.
+    # Unless it is named, the column family is reopened with options read from disk, which lack some of ours.
     return Rdict(str(folder), _options(), column_families={"default": _options()})
-
-
-@dataclass
-class Edit:
-    written: list[tuple[bytes, bytes]] = field(default_factory=list)
-    deleted: list[bytes] = field(default_factory=list)
-    deleted_ranges: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
 class Disk:
@@ -57,30 +63,37 @@ class Disk:
             if "lock" in str(error).lower().partition("/")[0].split():
                 raise OSError(f"the folder {folder} is in use by another worker") from None
             self._create()
-        if self.read([_STAMP]) != [self._stamp]:
-            self.clear()
-
-    def read(self, keys: list[bytes]) -> list[bytes | None]:
-        return cast(list[bytes | None], self._db.get(keys)) if keys else []  # type: ignore[arg-type]
-
-    def scan(self, prefix: bytes, start: bytes | None = None) -> Iterator[tuple[bytes, bytes]]:
-        for key, value in cast(Iterator[tuple[bytes, bytes]], self._db.items(from_key=start or prefix)):
-            if not key.startswith(prefix):
+        with suppress(DamagedDisk):
+            if self.read(_STAMP) == self._stamp:
                 return
-            yield key, value
+        self.clear()
+
+    def read(self, key: bytes) -> bytes | None:
+        with self._reading():
+            return cast(bytes | None, self._db.get(key))
+
+    def scan(self, kind: bytes) -> Iterator[tuple[int, bytes]]:
+        """The values of one kind, with their numbers."""
+        with self._reading():
+            cursor = self._db.iter()
+            cursor.seek(kind)
+            while cursor.valid() and (key := cursor.key()).startswith(kind):
+                yield int.from_bytes(key[1:]), cursor.value()
+                cursor.next()
+            cursor.status()
 
     def write(self, edit: Edit) -> None:
         batch = WriteBatch(raw_mode=True)
-        put, delete = batch.put, batch.delete
-        for key, value in edit.written:
-            put(key, value)
-        for key in edit.deleted:
-            delete(key)
-        for start, stop in edit.deleted_ranges:
-            batch.delete_range(start, stop)
+        for key, value in edit.items():
+            if value is None:
+                batch.delete(key)
+            else:
+                batch.put(key, value)
         try:
             self._db.write(batch)
         except Exception as error:
+            if str(error).startswith("Corruption"):
+                raise self._condemn(error) from None
             raise OSError(f"cannot write the waiting rows to {self._folder}: {error}") from None
 
     def clear(self) -> None:
@@ -88,9 +101,22 @@ class Disk:
         self._create()
 
     def close(self) -> None:
-        self._db.close()
+        # Closing repeats the error that a read or a write has already raised.
+        with suppress(Exception):
+            self._db.close()
 
     def _create(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._db = _open(self._folder)
         self._db[_STAMP] = self._stamp
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._condemn(error) from None
+
+    def _condemn(self, error: Exception) -> DamagedDisk:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return DamagedDisk(f"the waiting rows in {self._folder} are damaged, and will be rebuilt: {error}")

@@ -10,9 +10,11 @@ import numpy as np
 from streambls.arrays import Ints
 from streambls.monitoring import Drift
 from streambls_services.errors import UserError
-from streambls_services.join.changes import ServedRows
-from streambls_services.join.join import Join, Rules
+from streambls_services.join.changes import Changes, ServedRows
+from streambls_services.join.join import Join
 from streambls_services.join.plan import Plan
+from streambls_services.join.recent import RecentIds
+from streambls_services.join.rules import Rules
 from streambls_services.join.store import WaitingStore
 from streambls_services.metrics.reports import Counts, LabelOutcome, ShardReport
 from streambls_services.records.codec import Codec
@@ -77,8 +79,8 @@ class Shard:
         task, learns = self.state.task, not self.state.paused
         plan, join = Plan(batch.table, batch.is_event, batch.labels, batch.times, batch.keys), None
         if self._store is not None:
-            join = Join(self._rules, self._store, counts, self._deadline_label(task.labels))
-            plan = join.plan(batch, watermark)
+            join = Join(self._rules, self._store, self._recent, batch, counts)
+            plan = join.plan(watermark, self._deadline_label(task.labels))
 
         is_labelled = ~np.isnan(plan.labels)
         keys = plan.keys if task.uses_keys else []
@@ -102,9 +104,12 @@ class Shard:
         (task.step if entry.learned else task.predict)(entry.rows)
         self._note(entry)
 
+    def remember_ids(self, changes: Changes) -> None:
+        self._recent.apply(changes, self._rules.n_remembered)
+
     def is_due(self, watermark: int) -> bool:
         """Whether a batch with no records would do anything."""
-        return self._store is not None and self._rules.is_due(self._store, watermark)
+        return self._store is not None and self._rules.is_due(self._store.cursor, self._recent, watermark)
 
     def replace_model(self, model: Any) -> None:
         """An import or a rollback. Rows that wait are learned by the new model."""
@@ -132,7 +137,14 @@ class Shard:
             learning_paused=self.state.paused,
         )
 
+    @property
+    def _recent(self) -> RecentIds:
+        self.state.recent = self.state.recent or RecentIds()
+        return self.state.recent
+
     def _note(self, entry: Entry) -> list[Drift]:
+        if entry.waiting:
+            self.remember_ids(entry.waiting)
         self.state.field_types.update(entry.new_types)
         self.state.add_counts(entry.counts)
         return self.state.task.observe(entry.rows, entry.served)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from streambls.arrays import Floats
 from streambls.storage import stored
 from streambls_services.join.changes import Changes
+from streambls_services.join.recent import RecentIds
 from streambls_services.metrics.reports import Counts
 from streambls_services.records.raw import Messages
 from streambls_services.shard.settings import FieldType, ShardSettings
@@ -26,6 +27,7 @@ class ShardState:
     counts: Counts = field(default_factory=Counts)
     epoch: int = 0
     paused: bool = False
+    recent: RecentIds | None = None  # None without a label topic, and in snapshots of the first format
 
     @classmethod
     def new(cls, settings: ShardSettings, model: Any) -> Self:

@@ -18,7 +18,7 @@ from streambls_services.transport.interface import Partition, Sink, Transport
 
 # So few waiting rows are copied into the snapshot. Otherwise one event that never gets its label would
 # make a new machine read the journal of a whole label window.
-FEW_WAITING_ROWS = 10_000
+FEW_WAITING_ROWS = 50_000
 FEW_WAITING_VALUES = 500_000
 # Snapshots of a large model come seldom enough to take at most this share of the time.
 SNAPSHOT_SHARE = 0.1
@@ -120,10 +120,11 @@ class Keeper:
 
     def _secure_waiting_rows(self, store: WaitingStore, n_fields: int) -> int:
         """Update the snapshot's copy of the rows, and return the oldest position that the rest need."""
-        if len(store) + len(store.early) <= min(FEW_WAITING_ROWS, FEW_WAITING_VALUES // max(n_fields, 1)):
+        store.save()  # A disk that fell behind the trimmed journal would be of no use.
+        if len(store) <= min(FEW_WAITING_ROWS, FEW_WAITING_VALUES // max(n_fields, 1)):
             self._waiting = WaitingCopy(self.journal.position, store.export())
             return self.journal.position
-        needed = store.needed_position or 0
+        needed = store.needed_position
         if self._waiting and needed <= self._waiting.position:
             return self._waiting.position
         self._waiting = None

@@ -46,20 +46,27 @@ def recover(
     end = transport.end_offsets([home.journal])[home.journal]
     if oldest > snapshot.oldest_needed or end <= snapshot.position:
         raise _gap_error(transport, home, snapshot)
+    # A snapshot of the first format left early labels to the waiting rows' copy and to the journal.
+    lacks_ids = store is not None and shard.state.recent is None
     if store is not None:
-        if snapshot.waiting and store.position < snapshot.waiting.position:
-            store.load(snapshot.waiting.rows, snapshot.waiting.position)
-        elif oldest > max(store.position, 0):
-            store.clear()  # The steps that would bring it up to date are gone.
+        if store.position >= 0 and (lacks_ids or store.position < oldest):
+            store.clear()  # The steps that would bring it up to date are gone, or all must be read.
+        if (copy := snapshot.waiting) and store.position < copy.position:
+            store.load(copy.rows, copy.position)
+            if lacks_ids:
+                shard.remember_ids(copy.rows)
         start = min(start, store.position)
 
     for step in read_steps(transport, home.journal, after=start):
+        changes = step.change.waiting if isinstance(step.change, Entry) else None
         if step.position > reached.position:
             if step.previous != reached.position:
                 raise _gap_error(transport, home, snapshot)
             reached.replay(step, shard)
+        elif lacks_ids and changes:
+            shard.remember_ids(changes)
         if store is not None and step.position > store.position:
-            store.restore(step.change.waiting if isinstance(step.change, Entry) else None, step.position)
+            store.restore(changes, step.position)
         after_step()
     return reached
 

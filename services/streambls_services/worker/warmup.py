@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from streambls_services.join.ids import digests_of, new_entries
+from streambls_services.join.index import RowIndex
 from streambls_services.records.raw import RawBatch
 from streambls_services.shard.settings import ShardSettings
 from streambls_services.shard.shard import Shard
@@ -26,3 +28,6 @@ def warm_up(service: Service) -> None:
     shard = Shard(ShardSettings(task=service.settings.task), service.new_state(), None)
     shard.process(batch, ROWS)
     shard.report()
+    index, digests = RowIndex(), digests_of(["id"])
+    index.append(new_entries(digests, 0))
+    index.at(index.find(digests))

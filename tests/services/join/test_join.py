@@ -1,14 +1,25 @@
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from streambls import storage
-from streambls_services.join import ids, join
+from streambls_services.join import blocks, ids, join, rules, store
+from streambls_services.join.disk import DamagedDisk
 from streambls_services.join.store import WaitingStore
 from tests.services.shard.driver import Driver, Record, event, label, raw_batch
 
 HOUR = 3_600_000
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    """Short streams fill many blocks, are saved every few batches, and outgrow the room of the index."""
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 100)
+    monkeypatch.setattr(blocks, "LEAST_BLOCK_ROWS", 2)
+    monkeypatch.setattr(store, "UNSAVED_VALUES", 1000)
+    monkeypatch.setattr(ids, "LEAST_ROOM", 4)
 
 
 @pytest.fixture
@@ -28,12 +39,18 @@ def learned(driver):
     return [(row["x"], y) for row, y, _ in driver.model.learned]
 
 
-def messy_stream(seed, n=400):
+def saved(run):
+    for _ in range(10):  # Each save clears away a little of what has been superseded.
+        run.store.save()
+    return dict(run.store._disk._db.items())
+
+
+def messy_stream(seed, n=400, n_ids=1200):
     """Labels that are early, late, repeated or absent, over ids that recur and fields that come and go."""
     random = np.random.default_rng(seed)
     records = []
     for row in range(n):
-        id_, time = str(random.integers(3 * n)), 10_000 + 1000 * row
+        id_, time = str(random.integers(n_ids)), 10_000 + 1000 * row
         fields = {"x": row, f"f{random.integers(3)}": 1.5, "city": f"c{row % 4}"}
         records.append(event(id_, time, **fields, **({"label": -1} if random.random() < 0.1 else {})))
         for _ in range(random.choice([0, 1, 1, 1, 2])):
@@ -72,18 +89,24 @@ def test_each_label_is_learned_once_whatever_the_batch_size(driver, seed, deadli
         assert run.model.learned == runs[0].model.learned
         assert run.predictions == runs[0].predictions
         assert run.outcomes == runs[0].outcomes
-        assert len(run.store) == len(run.store.held) == len(run.store.early) == len(run.store.held_rows) == 0
-        assert not list(run.store.rows_from(0))
+        assert len(run.store) == len(run.store.index) == len(run.shard.state.recent.early) == 0
+        assert [key for key in saved(run) if key[:1].isalpha()] == []
+
+
+@pytest.mark.parametrize("remembered", [1, 30])
+def test_what_is_forgotten_does_not_depend_on_the_batch_size(driver, monkeypatch, remembered):
+    monkeypatch.setattr(rules, "REMEMBERED_EVENTS", remembered)
+    monkeypatch.setattr(rules, "MAX_EARLY_LABELS", 8)
+    records = messy_stream(3, n_ids=150)
+    runs = [driver(label_window=60).feed(records, size).idle_until(HOUR) for size in (1, 7, 10_000)]
+    assert runs[0].model.learned == runs[1].model.learned == runs[2].model.learned
+    assert runs[0].outcomes == runs[1].outcomes == runs[2].outcomes
 
 
 @pytest.mark.parametrize("deadline_label", [None, -2])
 @pytest.mark.parametrize("disk", ["kept", "stale", "empty", "damaged", "exported"])
 def test_recovery_continues_as_an_undisturbed_run(driver, tmp_path, disk, deadline_label):
-    records = messy_stream(5)
-    # Ids that are over and done with are not rebuilt, so they must not recur here.
-    seen = set()
-    records = [r for r in records if r.is_label or not (r.value["id"] in seen or seen.add(r.value["id"]))]
-    records = [r for r in records if not r.is_label or r.value["id"] in seen]
+    records = messy_stream(5, n_ids=300)
     settings = {"label_window": 60, "deadline_label": deadline_label}
     undisturbed = driver(**settings).feed(records, 10).idle_until(HOUR)
 
@@ -99,9 +122,9 @@ def test_recovery_continues_as_an_undisturbed_run(driver, tmp_path, disk, deadli
         shutil.copytree(tmp_path / "1", tmp_path / disk)
         (tmp_path / disk / "waiting" / "CURRENT").write_bytes(b"nonsense")
     if disk == "exported":
-        store = WaitingStore(tmp_path / disk, "test")
-        store.load(storage.loads(exported), len(run.journal) - 1)
-        store.close()
+        with closing(WaitingStore(tmp_path / disk, "test")) as loaded:
+            loaded.load(storage.loads(exported), len(run.journal) - 1)
+            loaded.save()
     run.recover(
         tmp_path / ("1" if disk == "kept" else disk), snapshot, position, 0 if disk == "stale" else needed
     )
@@ -109,6 +132,7 @@ def test_recovery_continues_as_an_undisturbed_run(driver, tmp_path, disk, deadli
 
     assert run.model.learned == undisturbed.model.learned
     assert run.predictions == undisturbed.predictions
+    assert run.outcomes == undisturbed.outcomes
     assert run.shard.report().monitor.scores() == pytest.approx(undisturbed.shard.report().monitor.scores())
 
 
@@ -187,19 +211,38 @@ def test_rows_that_fall_due_at_once_are_spread_over_batches(driver, monkeypatch)
     assert learned(run.idle_until(HOUR)) == [(n, 0) for n in range(100)]
 
 
-def test_old_ids_are_forgotten_but_never_those_that_wait(driver, monkeypatch):
-    monkeypatch.setattr(ids, "REMEMBERED_EVENTS", 20)
-    run = driver().feed([event(n, x=n, label=0) for n in range(200)], 10)
-    run.feed([event("a", x=-1), *(event(n, x=n, label=0) for n in range(200, 400))], 10)
-    assert set(run.store.ids.find(["0", "100", "190", "a", "399"])) == {"190", "a", "399"}
-    assert learned(run.feed([label("a", 5)]))[-1] == (-1, 5)
+def test_ids_are_remembered_from_when_they_finish_and_those_that_wait_are_never_forgotten(
+    driver, monkeypatch
+):
+    monkeypatch.setattr(rules, "REMEMBERED_EVENTS", 20)
+    run = driver().feed([event("a", x=-1), *(event(n, x=n, label=0) for n in range(200))], 10)
+    run.feed([label(179, 1), label(180, 1), label("a", 5)], 1).feed([label("a", 6)])
+    assert learned(run)[-1] == (-1, 5)
+    assert run.outcomes == {"inline": 200, "joined": 1, "repeated": 2}
+    assert len(run.shard.state.recent.early) == 1
+
+
+def test_a_few_old_rows_among_many_finished_ones_take_little_room(driver, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 500)
+    run = driver().feed([event(n, x=n, **{f"f{n // 500}": 1}) for n in range(5000)], 100)
+    full = saved(run)
+    run.feed([label(n, 1) for n in reversed(range(5000)) if n % 100], 100).idle_until(HOUR)
+    sparse = saved(run)
+    assert len(run.store) == 50
+    assert len(sparse) < len(full) / 10
+    assert sum(map(len, sparse.values())) < sum(map(len, full.values())) / 20
+    run.feed([label(n, 2, HOUR) for n in range(0, 5000, 100)])
+    assert [(row, y) for row, y, _ in run.model.learned[-50:]] == [
+        ({"x": n, f"f{n // 500}": 1}, 2) for n in range(0, 5000, 100)
+    ]
 
 
 def test_early_labels_are_bounded(driver, monkeypatch):
-    monkeypatch.setattr(join, "MAX_EARLY_LABELS", 10)
+    monkeypatch.setattr(rules, "MAX_EARLY_LABELS", 10)
     run = driver().feed([label(n, 1) for n in range(25)], 4)
-    assert list(run.store.early) == [str(n) for n in range(15, 25)]
     assert run.outcomes == {"unmatched": 15}
+    run.feed([event(n, x=n) for n in range(25)]).idle_until(HOUR)
+    assert learned(run) == [(n, 1) for n in range(15, 25)]
 
 
 def test_one_shard_of_several_answers_for_a_bad_label(driver):
@@ -212,6 +255,7 @@ def test_one_shard_of_several_answers_for_a_bad_label(driver):
 
 def test_store_of_another_journal_is_emptied_and_one_in_use_is_left_alone(driver, tmp_path):
     run = driver().feed([event("a", x=1)])
+    run.store.save()
     with pytest.raises(OSError, match="in use"):
         WaitingStore(tmp_path / "0", "test")
     run.store.close()
@@ -219,8 +263,16 @@ def test_store_of_another_journal_is_emptied_and_one_in_use_is_left_alone(driver
     assert (len(run.store), run.store.position) == (0, -1)
 
 
-def test_reopened_store_keeps_its_bloom_filter(tmp_path):
-    for _ in range(2):
-        WaitingStore(tmp_path, "test").close()
-    options = max((tmp_path / "waiting").glob("OPTIONS-*")).read_text()
-    assert "filter_policy=bloomfilter" in options
+def test_damage_that_shows_only_when_a_row_is_read_has_the_store_rebuilt(driver, tmp_path):
+    run = driver()
+    snapshot, values = storage.dumps(run.shard.state), np.random.default_rng(0).random(2000).tolist()
+    run.feed([event(n, x=x) for n, x in enumerate(values)]).recover(tmp_path / "0", snapshot, -1)
+    table = max((tmp_path / "0" / "waiting").glob("*.sst"), key=lambda file: file.stat().st_size)
+    with table.open("r+b") as file:
+        file.seek(table.stat().st_size * 9 // 10)
+        file.write(b"nonsense")
+    labels = [label(n, 1) for n in range(2000)]
+    with pytest.raises(DamagedDisk, match="will be rebuilt"):
+        run.process(labels)
+    run.recover(tmp_path / "0", snapshot, -1)
+    assert learned(run.feed(labels)) == [(x, 1) for x in values]

@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from time import monotonic, sleep
@@ -118,7 +118,10 @@ class Sent:
 
 
 def make_ledger(seed, ticks, partitions=3):
-    """Events whose labels come inline, late, early, twice or never, with some bad records among them."""
+    """Events whose labels come inline, late, early, twice or never, with some bad records among them.
+
+    After a label that came twice, a new event takes the same id, and must not be given that label.
+    """
     rng, ledger = random.Random(seed), []
     for number in range(8 * ticks):
         time, x = START + (number + 0.5) * TICK / 8, rng.gauss(0, 1)
@@ -130,6 +133,9 @@ def make_ledger(seed, ticks, partitions=3):
         delays = {"late": [1], "early": [-0.001], "twice": [1, 2]}.get(fate, [])
         for delay in delays:
             ledger.append(Sent(time + delay * rng.uniform(1, 3 * TICK), "labels", rng.randrange(2), label))
+        if fate == "twice":
+            reused_at = max(sent.time for sent in ledger[-2:]) + 1
+            ledger.append(Sent(reused_at, "events", ledger[-3].partition, event))
         if number % 13 == 0:
             ledger.append(Sent(time + 1, "events", 0, b"not json"))
     end = max(sent.time for sent in ledger) + TICK
@@ -139,20 +145,23 @@ def make_ledger(seed, ticks, partitions=3):
 
 def check_predictions(predictions, ledger, partition=None, start=0):
     """Judge a shard by the ledger alone: one prediction an event, no label early, each learned once."""
-    learnable, labelled, joined = {}, set(), set()
+    learnable, labelled, joined = defaultdict(list), set(), set()
     for sent in ledger:
         if isinstance(sent.record, dict):
             identity = sent.record["id"]
             if sent.topic == "events" and partition in (None, sent.partition):
-                learnable[identity] = len(joined)
+                learnable[identity].append(len(joined))
             if "label" in sent.record:
                 labelled.add(identity)
             if identity in learnable and identity in labelled:
                 joined.add(identity)
-    served = [(each["id"], each["model_version"] - start) for each in predictions if each["id"] in learnable]
-    assert sorted(identity for identity, _ in served) == sorted(learnable)
+    served = sorted(
+        (each["id"], each["model_version"] - start) for each in predictions if each["id"] in learnable
+    )
+    limits = sorted((identity, limit) for identity, each in learnable.items() for limit in each)
+    assert [identity for identity, _ in served] == [identity for identity, _ in limits]
     # The join may hold a label for a while, but has learned them all by the last events.
-    assert all(version <= learnable[identity] for identity, version in served)
+    assert all(version <= limit for (_, version), (_, limit) in zip(served, limits, strict=True))
     assert {version for identity, version in served if identity.startswith("last")} == {len(joined)}
     return len(joined)
 

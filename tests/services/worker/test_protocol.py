@@ -163,7 +163,8 @@ def test_a_kept_model_can_be_exported_when_the_snapshots_are_gone(world):
     assert model_at(world.transport, HOME, 1000 * world.time).model.n_learned == 5
 
 
-def test_a_kept_disk_remembers_finished_ids_through_a_restart(world):
+@pytest.mark.parametrize("disk", ["disk", "empty"])
+def test_a_repeated_label_does_not_join_a_later_event_with_its_id_after_a_restart(world, disk):
     world.send("events", {"id": "a", "x": 1, "label": True})
     process = world.start()
     process.catch_up()
@@ -176,7 +177,7 @@ def test_a_kept_disk_remembers_finished_ids_through_a_restart(world):
     world.send("labels", {"id": "a", "label": True})
     world.send("events", {"id": "a", "x": 2}, time=world.time + 1)
     world.time += 2
-    report = world.run()
+    report = world.run(state_dir=world.folder / disk)
     assert (report.model_version, report.waiting_rows) == (1, 1)
 
 

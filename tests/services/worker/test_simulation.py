@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from streambls_services.join import store
 from streambls_services.state import chunks, keeper
 from streambls_services.transport.in_process.clients import InProcessTransactionalWriter
 from tests.services.worker.simulation import Simulation, check_predictions, make_ledger
@@ -20,6 +21,7 @@ def small_limits(monkeypatch):
     """Journal steps span records, snapshots span transactions, and waiting rows are now few, now many."""
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 4000)
     monkeypatch.setattr(keeper, "FEW_WAITING_ROWS", 10)
+    monkeypatch.setattr(store, "UNSAVED_VALUES", 500)
 
 
 @pytest.fixture
@@ -30,7 +32,7 @@ def folder():
 
 
 def served(simulation):
-    return sorted(simulation.world.read(), key=lambda prediction: prediction["id"])
+    return sorted(simulation.world.read(), key=lambda each: (each["id"], each["source"]["offset"]))
 
 
 def check_against_ledger(simulation, ledger):

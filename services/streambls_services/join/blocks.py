@@ -1,0 +1,165 @@
+"""The waiting rows themselves: on disk, in columnar blocks, in the order of their events.
+
+A block has two values: its rows, and their index entries. The rows are written again only once most have
+stopped waiting. The entries lag behind the index, and are brought up to date a few blocks at a time.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streambls.arrays import Ints
+from streambls.inputs.table import Column, Table
+from streambls_services.join.changes import ServedRows, stack
+from streambls_services.join.disk import Disk, Edit, numbered_key
+from streambls_services.join.ids import NUMBER
+from streambls_services.join.index import RowIndex
+
+# A row is read with its whole block, but each block also has a fixed cost.
+BLOCK_VALUES = 16_384
+LEAST_BLOCK_ROWS = 16
+_ROWS, _ENTRIES = b"r", b"i"
+_NO_END = 2**62
+
+
+class Run(NamedTuple):
+    """Rows with their rising numbers, and the journal positions that they came from."""
+
+    numbers: Ints
+    positions: Ints
+    rows: ServedRows
+
+    @property
+    def rows_a_block(self) -> int:
+        width = len(self.rows.table.columns) + self.rows.served.shape[1] + 3
+        return max(BLOCK_VALUES // width, LEAST_BLOCK_ROWS)
+
+    def take(self, places: Ints) -> "Run":
+        return Run(self.numbers[places], self.positions[places], self.rows.take(places))
+
+
+@dataclass(slots=True)
+class _Block:
+    size: int
+    n_waiting: int
+    is_small: bool
+    unsaved: Run | None = None
+
+
+class Blocks:
+    """A block has the rows from its first number up to the next block's. Opening fills the empty index."""
+
+    def __init__(self, disk: Disk, index: RowIndex) -> None:
+        self._disk, self._index = disk, index
+        self._firsts: list[int] = []
+        self._blocks: list[_Block] = []
+        self._loose: set[int] = set()  # the places of the blocks that are to be written anew
+        self._refreshed_from = 0
+        for first, value in disk.scan(_ENTRIES):
+            size, is_small, data = msgspec.msgpack.decode(value, type=tuple[int, bool, memoryview])
+            index.append(entries := np.frombuffer(data, np.int64).reshape(-1, NUMBER + 1))
+            self._firsts.append(first)
+            self._blocks.append(_Block(size, len(entries), is_small))
+
+    def add(self, run: Run) -> None:
+        self._loose.add(len(self._blocks))
+        self._firsts.append(int(run.numbers[0]))
+        self._blocks.append(_Block(len(run.numbers), len(run.numbers), is_small=True, unsaved=run))
+
+    def release(self, numbers: Ints) -> None:
+        for place, start, stop in self._spans(numbers):
+            block = self._blocks[place]
+            block.n_waiting -= stop - start
+            if 4 * block.n_waiting <= block.size:
+                self._loose.add(place)
+
+    def read(self, numbers: Ints) -> Run:
+        parts, positions = [], np.empty(len(numbers), np.int64)
+        for place, start, stop in self._spans(numbers):
+            key = numbered_key(_ROWS, self._firsts[place])
+            run = self._blocks[place].unsaved or _decode(self._disk.read(key) or b"")
+            members = run.numbers.searchsorted(numbers[start:stop])
+            positions[start:stop] = run.positions[members]
+            parts.append((np.arange(start, stop), run.rows.take(members)))
+        return Run(numbers, positions, parts[0][1] if len(parts) == 1 else stack(parts, len(numbers)))
+
+    def refresh(self, n_rows: int, edit: Edit) -> bool:
+        """Updates the entries of some rows, going from the newest back. Returns whether a pass has ended."""
+        place = bisect_left(self._firsts, self._refreshed_from)
+        while place and n_rows > 0:
+            place -= 1
+            n_rows -= self._blocks[place].size
+            if place not in self._loose:
+                entries = self._index.between(self._firsts[place], self._end_of(place))
+                edit[numbered_key(_ENTRIES, self._firsts[place])] = _encode_entries(
+                    self._blocks[place], entries
+                )
+        self._refreshed_from = self._firsts[place] if place else _NO_END
+        return not place
+
+    def save(self, edit: Edit) -> None:
+        """Small neighbours are taken in with the loose blocks, so that scattered rows gather in few."""
+        neighbours = {place + step for place in self._loose for step in (-1, 1)}
+        small = {each for each in neighbours if 0 <= each < len(self._blocks) and self._blocks[each].is_small}
+        # Each stretch of adjacent ones, from the back, which leaves the places still to come as they are.
+        for _, pairs in groupby(enumerate(sorted(self._loose | small, reverse=True)), key=sum):
+            places = [place for _, place in pairs]
+            self._rewrite(slice(places[-1], places[0] + 1), edit)
+        self._loose = set()
+
+    def _rewrite(self, stretch: slice, edit: Edit) -> None:
+        entries = self._index.between(self._firsts[stretch.start], self._end_of(stretch.stop - 1))
+        run = self.read(entries[:, NUMBER].copy())
+        for first, block in zip(self._firsts[stretch], self._blocks[stretch], strict=True):
+            if not block.unsaved:
+                edit[numbered_key(_ROWS, first)] = edit[numbered_key(_ENTRIES, first)] = None
+        firsts, blocks = [], []
+        count = -(-len(entries) // run.rows_a_block)
+        for members in np.array_split(np.arange(len(entries)), count) if count else []:
+            firsts.append(first := int(run.numbers[members[0]]))
+            blocks.append(block := _Block(len(members), len(members), 2 * len(members) < run.rows_a_block))
+            edit[numbered_key(_ROWS, first)] = _encode(run.take(members))
+            edit[numbered_key(_ENTRIES, first)] = _encode_entries(block, entries[members])
+        self._firsts[stretch], self._blocks[stretch] = firsts, blocks
+
+    def _spans(self, numbers: Ints) -> Iterator[tuple[int, int, int]]:
+        """The place of each block that has some of the numbers, with their start and stop. They must rise."""
+        start, listed = 0, numbers.tolist()
+        while start < len(listed):
+            place = bisect_right(self._firsts, listed[start]) - 1
+            stop = bisect_left(listed, self._end_of(place), start)
+            yield place, start, stop
+            start = stop
+
+    def _end_of(self, place: int) -> int:
+        return self._firsts[place + 1] if place + 1 < len(self._firsts) else _NO_END
+
+
+def _encode_entries(block: _Block, entries: Ints) -> bytes:
+    return msgspec.msgpack.encode((block.size, block.is_small, entries.data))
+
+
+def _encode(run: Run) -> bytes:
+    """Leaves out columns with no values, which would otherwise pile up as blocks are merged."""
+    table = run.rows.table
+    used = np.flatnonzero(~np.isnan(table.values).all(axis=0))
+    columns = [table.columns[place] for place in used.tolist()]
+    integers = np.stack((run.numbers, run.positions, run.rows.versions))
+    floats = np.hstack((table.values[:, used], run.rows.served)).tobytes()
+    return msgspec.msgpack.encode((columns, run.rows.keys, integers.data, floats))
+
+
+_decoder = msgspec.msgpack.Decoder(tuple[tuple[Column, ...], list[bytes | None], memoryview, memoryview])
+
+
+def _decode(value: bytes) -> Run:
+    columns, keys, integers, floats = _decoder.decode(value)
+    numbers, positions, versions = np.frombuffer(integers, np.int64).reshape(3, -1)
+    values = np.frombuffer(floats).reshape(len(numbers), -1)
+    table, served = Table(columns, values[:, : len(columns)]), values[:, len(columns) :]
+    return Run(numbers, positions, ServedRows(table, served, versions, keys))
