@@ -92,12 +92,15 @@ class Directory:
     def changes(self) -> Changes:
         """The rows that have changed since the last call."""
         places = np.flatnonzero(self._changed)
-        self._changed[:] = False
+        self.forget_changes()
         keys, last_seen = [self._keys[place] for place in places.tolist()], self._last_seen[places]
         rows = self.rows[places[~np.isnan(last_seen)]]
         return Changes(
             places, keys, last_seen, rows, self.template, {name: getattr(self, name) for name in _SCALARS}
         )
+
+    def forget_changes(self) -> None:
+        self._changed[:] = False
 
     def apply(self, changes: Changes) -> None:
         self.widen(changes.template)

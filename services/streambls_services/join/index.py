@@ -50,13 +50,13 @@ class RowIndex(IdLog):
         if not closed:
             return np.empty(0, np.int64)
         self.remove(places := self._known(closed))
-        return self.entries[places, NUMBER]
+        return self.entries[:, NUMBER][places]
 
     def _known(self, numbers: list[int]) -> Ints:
         places = self._search(wanted := np.array(numbers, np.int64))
         is_inside = places < len(self.entries)
         found = self.entries[places := places[is_inside]]
-        return places[(found[:, NUMBER] == wanted[is_inside]) & (found[:, TIME] != GONE)]
+        return places.compress((found[:, NUMBER] == wanted[is_inside]) & (found[:, TIME] != GONE))
 
     def _search(self, numbers: Ints) -> Ints:
         places = np.array(numbers, np.int64)

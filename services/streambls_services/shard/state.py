@@ -36,13 +36,15 @@ class ShardState:
         state.adopt_field_types()
         return state
 
-    def changes(self) -> Self | None:
+    def changes(self, must_be_full: bool = False) -> Self | None:
         """With a model for each key: all but the keys unchanged since the last call; None if all must go."""
         keys = self.task.model.directory
         # Storing changes holds two copies of them in memory, and storing everything only one.
         is_bulky = keys.changed_bytes > max(len(keys) * keys.template.nbytes / 2, SMALL_CHANGES_BYTES)
-        is_replaced, changes = self.task.is_replaced, self.task.changes()
-        return None if is_replaced or is_bulky else replace(self, task=changes)
+        if must_be_full or is_bulky or self.task.is_replaced:
+            self.task.forget_changes()
+            return None
+        return replace(self, task=self.task.changes())
 
     def apply(self, changes: Self) -> Self:
         """The state as it stood when it gave the changes. This one is used up."""

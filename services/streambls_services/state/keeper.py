@@ -82,12 +82,12 @@ class Keeper:
             self.outbox.add(Archived.of(shard, slot, now).chunks(home))
             self._archived_at = now
             return
+        began = time.perf_counter()
         oldest_needed = (
             position if store is None else self._secure_waiting_rows(store, len(shard.state.field_types))
         )
         self._obsolete = {home.journal: oldest_needed, home.control: control_floor}
 
-        began = time.perf_counter()
         full = Snapshot(
             self._origin,
             now,
@@ -98,8 +98,8 @@ class Keeper:
             self._waiting,
             oldest_needed,
         )
-        changes = shard.state.changes() if shard.state.task.uses_keys else None
-        if changes is not None and self._delta_size < self._full_size:
+        must_be_full = self._delta_size >= self._full_size
+        if shard.state.task.uses_keys and (changes := shard.state.changes(must_be_full)):
             delta = replace(full, state=changes, follows=self._snapshot_position)
             self._delta_size += self.outbox.add_snapshot(delta)
         else:

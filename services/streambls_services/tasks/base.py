@@ -96,6 +96,11 @@ class Task(ABC):
         changes.model = self.model.changes()
         return changes
 
+    def forget_changes(self) -> None:
+        """As `changes`, with nothing copied."""
+        self.is_replaced = False
+        self.model.directory.forget_changes()
+
     def apply(self, changes: Self) -> Self:
         """The task as it stood when it gave the changes. This one is used up."""
         self.model.apply(changes.model)

@@ -97,6 +97,10 @@ class Forecast(Task):
         changes.latest = self.latest.changes()
         return changes
 
+    def forget_changes(self) -> None:
+        super().forget_changes()
+        self.latest.forget_changes()
+
     def apply(self, changes: Self) -> Self:
         self.latest.apply(changes.latest)
         task = super().apply(changes)
