@@ -66,10 +66,13 @@ class Replica:
     def owns_shards(self) -> bool:
         return "\nstreambls_model_version{" in (self._get("metrics") or "")
 
-    def metric(self, name: str) -> float:
+    def metric(self, name: str, **labels: str) -> float:
         families = text_string_to_metric_families(self._get("metrics") or "")
         return sum(
-            each.value for family in families for each in family.samples if each.name == f"streambls_{name}"
+            each.value
+            for family in families
+            for each in family.samples
+            if each.name == f"streambls_{name}" and labels.items() <= each.labels.items()
         )
 
     def cpu_seconds(self) -> float:

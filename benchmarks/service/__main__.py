@@ -4,10 +4,13 @@ import argparse
 from pathlib import Path
 
 from benchmarks.service.end_to_end import end_to_end
-from benchmarks.service.measures import cpu, latency, resume, soak, workers
+from benchmarks.service.measures import cpu, latency, soak, workers
+from benchmarks.service.state import resume, stalls
 from deploy.local_kafka import LocalKafka
 
-MEASURES = {measure.__name__: measure for measure in (cpu, latency, workers, resume, soak, end_to_end)}
+MEASURES = {
+    measure.__name__: measure for measure in (cpu, latency, workers, resume, stalls, soak, end_to_end)
+}
 CLIENTS = ["confluent", "kafka-python"]
 
 

@@ -1,7 +1,6 @@
 """Each measurement takes the broker's address, a client and the options, and prints its figures."""
 
 import json
-import signal
 import subprocess
 import sys
 import threading
@@ -48,44 +47,15 @@ def latency(address: str, client: str, options: Namespace) -> None:
     events = options.events or 30 * RATE
     with Bench(address, client, labelled_rows(options.file)) as bench:
         [replica] = bench.start()
-        sent_at, seen_at = np.zeros((2, 2 * RATE + events))
-        sender = threading.Thread(target=_send_evenly, args=[bench, sent_at])
-        with closing(bench.transport.reader()) as reader:
-            reader.assign({Partition(bench.predictions, 0): 0})
-            began = replica.cpu_seconds()
-            sender.start()
-            while not seen_at[-1]:
-                for batch in reader.poll(1):
-                    now = time.monotonic()
-                    seen_at[[int(json.loads(value)["id"]) for value in batch.values]] = now
-        busy = (replica.cpu_seconds() - began) / (len(sent_at) / RATE)
-        # The first two seconds are the connections' and the broker's warm-up.
-        median, high, most = np.percentile((seen_at - sent_at)[2 * RATE :] * 1000, [50, 99, 100])
+        began = replica.cpu_seconds()
+        median, high, most = np.percentile(milliseconds_to_predict(bench, events), [50, 99, 100])
+        busy = (replica.cpu_seconds() - began) / (2 + events / RATE)
         print(
             f"{client}: median {median:.0f} ms, p99 {high:.0f} ms, most {most:.0f} ms, {busy:.0%} of a core"
         )
         began, seconds = replica.cpu_seconds(), max(3, events / RATE / 3)
         time.sleep(seconds)
         print(f"{client}: {(replica.cpu_seconds() - began) / seconds:.1%} of a core while idle")
-
-
-def resume(address: str, client: str, options: Namespace) -> None:
-    """From kill -9 of the owner to the next prediction, by a standby with an empty disk."""
-    rows = [row | {"label": None} for row in labelled_rows(options.file)]
-    for waiting in (1000, options.events or 1_000_000):
-        with Bench(address, client, rows, label_topic=f"labels-{time.time_ns()}") as bench:
-            [owner], _ = bench.start(), bench.start()
-            bench.send(waiting)
-            bench.await_served([owner], waiting)
-            output = Partition(bench.predictions, 0)
-            with closing(bench.transport.reader()) as reader:
-                reader.assign(bench.transport.end_offsets([output]))
-                owner.end(signal.SIGKILL)
-                began = time.monotonic()
-                bench.send(1)
-                if not wait_for(lambda reader=reader: reader.poll(0.05), 600, 0):
-                    raise RuntimeError("nobody took over")
-                print(f"{client}, {waiting:,} rows waiting: resumed after {time.monotonic() - began:.1f} s")
 
 
 def soak(address: str, client: str, options: Namespace) -> None:
@@ -104,6 +74,20 @@ def soak(address: str, client: str, options: Namespace) -> None:
             bench.transport.delete_records(bench.transport.end_offsets(data))
 
 
+def milliseconds_to_predict(bench: Bench, events: int) -> np.ndarray:
+    """For each of a steady stream of events, after two seconds of warm-up for connections and broker."""
+    sent_at, seen_at = np.zeros((2, 2 * RATE + events))
+    sender = threading.Thread(target=_send_evenly, args=[bench, sent_at])
+    with closing(bench.transport.reader()) as reader:
+        reader.assign(bench.transport.end_offsets([Partition(bench.predictions, 0)]))
+        sender.start()
+        while not seen_at[-1]:
+            for batch in reader.poll(1):
+                now = time.monotonic()
+                seen_at[[int(json.loads(value)["id"]) - bench.sent for value in batch.values]] = now
+    return (seen_at - sent_at)[2 * RATE :] * 1000
+
+
 def _cpu_a_record(bench: Bench, replicas: list[Replica], events: int) -> float:
     began = sum(replica.cpu_seconds() for replica in replicas)
     bench.send(events)
@@ -118,5 +102,5 @@ def _send_evenly(bench: Bench, sent_at: np.ndarray) -> None:
     for number in range(len(sent_at)):
         time.sleep(max(0, began + number / RATE - time.monotonic()))
         sent_at[number] = time.monotonic()
-        producer.produce(bench.events, bench.event(number))
+        producer.produce(bench.events, bench.event(bench.sent + number))
     producer.flush()
