@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streambls.arrays import Floats
-from streambls.storage import stored
+from streambls.storage import sparse, stored
 
 # Squares and sums of squares of anything smaller stay finite.
 MAX_MAGNITUDE = 1e100
@@ -33,6 +33,12 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns, "values": sparse.pack(self.values)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, values=sparse.unpack(state["values"]))
 
 
 class _Codes(dict[str, float]):

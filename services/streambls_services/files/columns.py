@@ -87,9 +87,10 @@ class _Cell:
 
     @property
     def is_code(self) -> str:
-        """A leading zero, or more digits than an integer holds. The comparisons only save time."""
+        """A leading zero, or more digits than an integer holds. `may_be` only saves time."""
         raw = f"c{self.index}"
-        return rf"({raw} < '0:' OR strlen({raw}) > 19) AND regexp_full_match({raw}, ' *(0\d+|\d{{20,}}) *')"
+        may_be = f"NOT contains({raw}, '.') AND ({raw} < '0:' OR strlen({raw}) > 19)"
+        return rf"{may_be} AND regexp_full_match({raw}, ' *(0\d+|\d{{20,}}) *')"
 
     def quick_counts(self) -> list[str]:
         number, raw = self.number, f"c{self.index}"

@@ -92,8 +92,8 @@ class DataFile:
             raise FileError("it is a spreadsheet; save it as CSV")
         if self._path.exists() and not self._path.is_file():
             raise FileError("it is not a regular file, and has to be read more than once")
-        # No extension is ever fetched, and a second thread reads ahead while the first one's rows are used.
-        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 2}
+        # No extension is ever fetched, and one thread leaves the other cores to the model.
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
         database = duckdb.connect(config=settings | {"temp_directory": self._scratch.name})
         database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
         with self._path.open("rb") as file:

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from streambls.inputs.table import Column, Table
+from streambls.storage import dumps, loads
+
+
+def table(n_rows, share_present):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((n_rows, 100)) < share_present, rng.normal(size=(n_rows, 100)), np.nan)
+    return Table(tuple(Column(f"x{n}") for n in range(100)), values)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 500])
+@pytest.mark.parametrize("share_present", [0, 0.02, 0.9])
+def test_a_table_comes_back_whole_however_sparse(n_rows, share_present):
+    original = table(n_rows, share_present)
+    loaded = loads(dumps(original))
+    assert loaded.columns == original.columns
+    np.testing.assert_array_equal(loaded.values, original.values, strict=True)
+
+
+def test_missing_values_take_no_room_in_a_sparse_table():
+    sparse = table(500, 0.02)
+    assert len(dumps(sparse)) < sparse.values.nbytes / 10
