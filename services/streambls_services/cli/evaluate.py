@@ -1,5 +1,6 @@
 """`streambls evaluate`."""
 
+import gc
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
@@ -36,11 +37,15 @@ def evaluate(
     save: Annotated[Path | None, typer.Option(help="Save the model, for serve.", metavar="MODEL")] = None,
 ) -> None:
     """Try a file: predict each row from the rows before it, then learn it."""
+    # Modules live for good. Walking them, as they load and at the end, is a fifth of a small file's time.
+    gc.disable()
     import streambls
     from streambls_services.evaluation.batches import open_file
     from streambls_services.evaluation.summary import print_json, print_summary, progress_bar
     from streambls_services.evaluation.trial import Trial
 
+    gc.freeze()
+    gc.enable()
     _check_outputs(file, plot, save)
     task = task or (features.task if "task" in features.model_fields_set else None)
     data, features = open_file(file, text or [], features)
