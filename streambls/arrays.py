@@ -1,4 +1,4 @@
-"""Names for the array types that the library passes around."""
+"""The array types that the library passes around, and a step that its solvers share."""
 
 import numpy as np
 from numpy.typing import NDArray

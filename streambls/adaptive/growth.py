@@ -8,7 +8,7 @@ from streambls.adaptive.evidence import noise_variance
 from streambls.adaptive.factors import Guide, Style, draw_factors
 from streambls.adaptive.fit import NEW, Fit, inverse
 from streambls.adaptive.nodes import FIRST_INPUT, Nodes, join, normalised, single_factor_nodes, take
-from streambls.adaptive.proposals import propose
+from streambls.adaptive.proposals import Effort, propose
 from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats, Ints, plus_identity
 from streambls.compiled import kernel
@@ -58,11 +58,13 @@ def add_random_nodes(rng: np.random.Generator, growing: Growing, style: Style, c
     return _adopt(growing, _try(nodes, growing, growing.residuals()), np.arange(count))
 
 
-def add_useful_nodes(rng: np.random.Generator, growing: Growing, relevance: Floats) -> tuple[Growing, float]:
+def add_useful_nodes(
+    rng: np.random.Generator, growing: Growing, relevance: Floats, effort: Effort
+) -> tuple[Growing, float]:
     """Also returns the share of the noise that the new nodes explain."""
     sample, residuals = growing.sample, growing.residuals()
     noise, freedom = noise_variance(sample, residuals, len(growing.P) - growing.P.trace()), sample.freedom
-    candidates = propose(rng, growing.fit.nodes, sample.read, sample.Y, residuals * sample.roots, relevance)
+    candidates = propose(rng, growing.fit.nodes, sample, residuals * sample.roots, relevance, effort)
     trial = _try(candidates, growing, residuals)
 
     # A node is held to the noise where it is active, or it could win by fitting one rare row.

@@ -4,6 +4,8 @@ A candidate is a parent, which is a present node with a factor taken out, times 
 products rank every such pair at once, and only the best pairs go on to the exact test.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
@@ -11,7 +13,6 @@ from scipy.linalg import lapack
 from streambls.adaptive.factors import SHARP, Guide, draw_factors
 from streambls.adaptive.nodes import (
     CONSTANT,
-    FIRST_INPUT,
     LINE,
     N_FACTORS,
     SQUARED_LENGTH,
@@ -21,27 +22,36 @@ from streambls.adaptive.nodes import (
     factors,
     new_nodes,
 )
+from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats, Ints, Singles, plus_identity
 
-_N_FACTORS_DRAWN = 96
-_N_PARENTS = 48
 _N_CANDIDATES = 48
+
+
+class Effort(NamedTuple):
+    n_factors: int
+    n_parents: int
+    gain_to_go_on: float  # the share of the noise that a search must explain to earn another
+
+
+# More effort than this gained nothing on values. Class boundaries are harder to find.
+FOR_VALUES, FOR_CLASSES = Effort(96, 48, 0.1), Effort(128, 64, 0.02)
 
 
 def propose(
     rng: np.random.Generator,
     nodes: Nodes,
-    read: Singles,
-    targets: Floats,
+    sample: Sample,
     residuals: Floats,
     relevance: Floats,
+    effort: Effort,
 ) -> Nodes:
-    z = read[:, FIRST_INPUT:]
+    read, z = sample.read, sample.z
     wrongness = np.einsum("ij,ij->i", residuals, residuals)
     wrongness /= wrongness.sum() / len(z) + 1e-300
-    guide = Guide(wrongness + 0.1, relevance, _slopes(z, targets, wrongness))
-    new_weights, new_shapes = draw_factors(rng, z, guide, SHARP, _N_FACTORS_DRAWN)
-    weights, shapes, free = _parents(rng, nodes, new_weights, new_shapes)
+    guide = Guide(wrongness + 0.1, relevance, _slopes(z, sample.Y, wrongness))
+    new_weights, new_shapes = draw_factors(rng, z, guide, SHARP, effort.n_factors)
+    weights, shapes, free = _parents(rng, nodes, new_weights, new_shapes, effort.n_parents)
     promise = _promise(
         rng,
         evaluate(new_nodes(weights, shapes), read),
@@ -68,16 +78,16 @@ def _slopes(z: Singles, targets: Floats, wrongness: Floats) -> Floats:
 
 
 def _parents(
-    rng: np.random.Generator, nodes: Nodes, new_weights: Singles, new_shapes: NDArray[np.int32]
+    rng: np.random.Generator, nodes: Nodes, new_weights: Singles, new_shapes: NDArray[np.int32], count: int
 ) -> tuple[Singles, NDArray[np.int32], Ints]:
     """The constant, parts of present nodes, and new factors; and which factor of each is free."""
-    weights, shapes = blank_factors(len(new_weights), _N_PARENTS)
-    weights[:, 0, 1:], shapes[0, 1:] = new_weights[:, 1:_N_PARENTS], new_shapes[1:_N_PARENTS]
-    present = rng.permutation(len(nodes.gains))[: _N_PARENTS * 3 // 4]
+    weights, shapes = blank_factors(len(new_weights), count)
+    weights[:, 0, 1:], shapes[0, 1:] = new_weights[:, 1:count], new_shapes[1:count]
+    present = rng.permutation(len(nodes.gains))[: count * 3 // 4]
     taken = np.arange(1, 1 + len(present))
     weights[..., taken], shapes[:, taken] = (part[..., present] for part in factors(nodes))
     is_blank = ~weights[SQUARED_LENGTH:, :, taken].any(axis=0)
-    free = np.full(_N_PARENTS, N_FACTORS - 1)
+    free = np.full(count, N_FACTORS - 1)
     free[taken] = (rng.random(is_blank.shape) + 0.4 * is_blank).argmax(axis=0)
     weights[:, free[taken], taken], shapes[free[taken], taken] = 0, LINE
     weights[CONSTANT, free[taken], taken] = 1

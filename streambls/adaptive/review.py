@@ -10,6 +10,7 @@ from streambls.adaptive.fit import NEW, Fit, read_fit, with_fit
 from streambls.adaptive.forgetting import choose_memory
 from streambls.adaptive.growth import Growing, add_random_nodes, add_useful_nodes
 from streambls.adaptive.links import swap_links
+from streambls.adaptive.proposals import FOR_CLASSES, FOR_VALUES
 from streambls.adaptive.pruning import remove_nodes, strongest_first
 from streambls.adaptive.rows import ALARM_LEVEL
 from streambls.adaptive.sample import Sample, centred, take_sample
@@ -87,10 +88,11 @@ def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: 
     if (lacking := min(width.least, n_rows) - len(growing.fit.nodes.gains)) > 0:
         growing = add_random_nodes(rng, growing, SMOOTH, lacking)
         searches = _SEARCHES - 1 if n_rows >= _MIN_ROWS_TO_SEARCH else 0
+    effort = FOR_CLASSES if growing.sample.Y.shape[1] > 1 else FOR_VALUES
     for _ in range(searches):
-        growing, gain = add_useful_nodes(rng, growing, relevance + 1 / len(relevance))
+        growing, gain = add_useful_nodes(rng, growing, relevance + 1 / len(relevance), effort)
         total += gain
-        if gain < 0.02:
+        if gain < effort.gain_to_go_on:
             break
     return growing.fit, total
 

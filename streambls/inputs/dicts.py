@@ -4,7 +4,7 @@ import struct
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,13 @@ def from_dict(x: Mapping[Any, Any]) -> Rows:
     if type(x) is not dict and not isinstance(x, Mapping):
         raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
     reader.last = reader
-    layout, values = reader.layout(*x), x.values()
+    layout, values = reader.layout(*x), (*x.values(),)
     try:
         # A sum is the quickest way to learn that all values are Python's own numbers.
-        is_ready = layout.has_only_numbers and type(sum(values, 0.0)) is float
-        layout.pack(reader.given, 0, *(values if is_ready else layout.as_numbers([*values])))
+        if layout.has_only_numbers and type(sum(values, 0.0)) is float:
+            layout.pack(*values)
+        else:
+            layout.pack(*layout.as_numbers([*values]))
         rows = layout.rows if reader.arrange(layout.order, layout.rows.values) else _read_any(x)
     except (struct.error, TypeError, OverflowError):
         layout.has_only_numbers = False
@@ -44,14 +46,14 @@ def from_dict(x: Mapping[Any, Any]) -> Rows:
 class _Layout:
     """How to read dicts that have certain names. A stream has few layouts, so each is prepared once."""
 
-    def __init__(self, *names: Any) -> None:
+    def __init__(self, packer: Callable[[int], Callable[..., None]], *names: Any) -> None:
         check_width(len(names))
         codes = [*map(text_code, map(str, names))]
         if len(set(codes)) < len(names):
             raise ValueError(f"feature {Counter(map(str, names)).most_common(1)[0][0]!r} is given twice")
         keys = np.array(codes).astype(np.int64)
         self.order = keys.argsort()
-        self.pack = _packer(len(names))
+        self.pack = packer(len(names))
         self._keys = (keys + keys)[self.order]
         self.rows = Rows(self._keys, np.empty((1, len(names))))
         self.has_only_numbers = False
@@ -83,11 +85,6 @@ class _Layout:
         self._nones = [position for position, kind in enumerate(kinds) if kind is type(None)]
 
 
-@lru_cache(maxsize=1024)
-def _packer(n_values: int) -> Callable[..., None]:
-    return struct.Struct(f"{n_values}d").pack_into
-
-
 def _read_any(x: Mapping[Any, Any]) -> Rows:
     read = [cell for name, value in x.items() for cell in cells(str(name), value)]
     return from_table(Table(tuple(column for column, _ in read), np.array([[value for _, value in read]])))
@@ -100,12 +97,13 @@ def _arrange_given(handle: Any, order: Ints, values: Floats) -> bool:
 
 class _Reader:
     def __init__(self) -> None:
-        self.layout = lru_cache(maxsize=128)(_Layout)
+        given = np.empty((1, MAX_FEATURES))
+        packer = lru_cache(maxsize=1024)(lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0))
+        self.layout = lru_cache(maxsize=128)(partial(_Layout, packer))
         self.last: object = self
         self.copy: Mapping[Any, Any] = {}
         self.rows = Rows(np.zeros(0, np.int64), np.zeros((1, 0)))
-        self._given = np.empty((1, MAX_FEATURES))
-        self.given = self._given.data
+        self._given = given
         self.arrange: Callable[[Ints, Floats], bool] = self._bind_and_arrange
 
     def _bind_and_arrange(self, order: Ints, values: Floats) -> bool:
