@@ -15,7 +15,7 @@ from streambls.inputs.rows import MAX_FEATURES, Rows, arrange, check_width, from
 from streambls.inputs.table import Table, text_code
 from streambls.inputs.values import NUMBER_KINDS, cells
 
-_OWN_NUMBERS = frozenset({float, int, bool})
+_TEXT, _OWN_NUMBERS = frozenset({str}), frozenset({float, int, bool})
 _PLAIN_KINDS = NUMBER_KINDS | {str, type(None)}
 
 
@@ -27,8 +27,7 @@ def from_dict(x: Mapping[Any, Any]) -> Rows:
         return reader.rows
     if type(x) is not dict and not isinstance(x, Mapping):
         raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
-    reader.last = reader
-    layout, values = reader.layout(*x), (*x.values(),)
+    reader.last, layout, values = reader, reader.layout(*x), (*x.values(),)
     try:
         # A sum is the quickest way to learn that all values are Python's own numbers.
         if layout.has_only_numbers and type(sum(values, 0.0)) is float:
@@ -48,10 +47,8 @@ class _Layout:
 
     def __init__(self, packer: Callable[[int], Callable[..., None]], *names: Any) -> None:
         check_width(len(names))
-        codes = [*map(text_code, map(str, names))]
-        if len(set(codes)) < len(names):
-            raise ValueError(f"feature {Counter(map(str, names)).most_common(1)[0][0]!r} is given twice")
-        keys = np.array(codes).astype(np.int64)
+        texts = names if _TEXT.issuperset(map(type, names)) else _distinct_texts(names)
+        keys = np.fromiter(map(text_code, texts), np.int64, len(names))
         self.order = keys.argsort()
         self.pack = packer(len(names))
         self._keys = (keys + keys)[self.order]
@@ -83,6 +80,13 @@ class _Layout:
             self.rows = Rows(self._keys + is_text[self.order], self.rows.values)
         self._kinds, self._texts = kinds, texts
         self._nones = [position for position, kind in enumerate(kinds) if kind is type(None)]
+
+
+def _distinct_texts(names: tuple[Any, ...]) -> list[str]:
+    texts = [*map(str, names)]
+    if len(set(texts)) < len(texts):
+        raise ValueError(f"feature {Counter(texts).most_common(1)[0][0]!r} is given twice")
+    return texts
 
 
 def _read_any(x: Mapping[Any, Any]) -> Rows:

@@ -68,8 +68,8 @@ def new_inputs(slots: Slots) -> Inputs:
 def has_room(slots: Slots, values: Floats) -> bool:
     """Whether `learn_inputs` can take this row; if not, use `enlarged` first."""
     needed = slots.counters[USED]
-    for value in values:
-        needed += 2 * (value == value)
+    for position in range(len(values)):
+        needed += 2 * (values[position] == values[position])
     return bool(needed <= len(slots.scales) or len(slots.scales) == slots.limit)
 
 
