@@ -136,6 +136,18 @@ def test_recovery_continues_as_an_undisturbed_run(driver, tmp_path, disk, deadli
     assert run.shard.report().monitor.scores() == pytest.approx(undisturbed.shard.report().monitor.scores())
 
 
+def test_a_reopened_store_holds_what_it_held_when_it_was_saved(driver, tmp_path):
+    run, records = driver(label_window=100), messy_stream(7, n_ids=300)
+    for start in range(0, len(records), 40):
+        run.feed(records[start : start + 40], 4).store.save()
+        with closing(WaitingStore(shutil.copytree(tmp_path / "0", tmp_path / f"at {start}"), "test")) as copy:
+            ours, theirs = copy.export(), run.store.export()
+            assert (copy.position, ours.cursor) == (run.store.position, theirs.cursor)
+            assert sorted(copy.queue) == sorted(run.store.queue)
+            np.testing.assert_array_equal(ours.events, theirs.events)
+            np.testing.assert_array_equal(ours.rows.table.values, theirs.rows.table.values)
+
+
 def test_early_repeated_expired_and_unmatched_labels_are_counted(driver):
     run = driver(label_window=10).feed(
         [

@@ -1,6 +1,6 @@
 """State topics that an earlier release wrote must still be continued.
 
-When the format gains a version, add a sample: uv run python -m tests.services.state.test_format FILE
+When the format gains a version, add samples: uv run python -m tests.services.state.test_format KIND FILE
 """
 
 import gzip
@@ -12,6 +12,7 @@ import pytest
 
 from streambls.storage import dumps, loads, save
 from streambls_services.errors import UserError
+from streambls_services.state import keeper
 from streambls_services.state.chunks import read_batches
 from streambls_services.state.control import ReplaceModel, SetLearning, send_commands
 from streambls_services.state.history import list_models
@@ -21,6 +22,7 @@ from tests.services.shard.driver import Recorder
 from tests.services.worker.simulation import World
 
 HOME = Home("streambls", 0, 1)
+PLACES = ["in copy", "before", "after"]
 TOPICS = ["events", "labels", *(state_topic("streambls", role) for role in TOPIC_CONFIGS)]
 
 
@@ -43,6 +45,28 @@ def make_sample(world):
     world.send("events", {"id": "in journal", "x": 2})
     world.send("events", {"id": "learned", "x": 3, "label": 30})
     world.run()
+
+
+def make_labels_sample(world):
+    """A held and an early label in each place: the snapshot's copy, the journal before it, and after it."""
+    world.send("events", {"id": "never", "x": 0})
+    for x, place in enumerate(PLACES):
+        world.send("events", {"id": f"held {place}", "x": x})
+    world.time += 100_000
+    process = world.start()
+    for x, place in enumerate(PLACES):
+        world.send("labels", {"id": f"held {place}", "label": 10 + x})
+        world.send("labels", {"id": f"early {place}", "label": 20 + x})
+        process.catch_up()
+        if place != "after":
+            process.owner.finish()
+        keeper.FEW_WAITING_ROWS = 0
+    world.send("events", {"id": "finished", "x": 9, "label": 9})
+    process.catch_up()
+    process.kill()
+
+
+def state_records(world):
     return [
         (*partition, offset, key, value)
         for topic in TOPICS
@@ -52,7 +76,8 @@ def make_sample(world):
     ]
 
 
-def restore(world, records):
+def restore(world, name):
+    records = loads(gzip.decompress(Path(__file__).with_name(name).read_bytes()))
     for role, configs in TOPIC_CONFIGS.items():
         world.transport.create_topic(state_topic("streambls", role), 1, configs)
     writer, ends = world.transport.writer(), {}
@@ -65,7 +90,7 @@ def restore(world, records):
 @pytest.mark.parametrize("version", [1])
 def test_a_service_continues_from_the_topics_of_each_format_version(tmp_path, version):
     world = new_world(tmp_path)
-    restore(world, loads(gzip.decompress((Path(__file__).parent / f"topics-v{version}.gz").read_bytes())))
+    restore(world, f"topics-v{version}.gz")
     world.send("labels", {"id": "in snapshot", "label": 10})
     world.send("labels", {"id": "in journal", "label": 20})
     world.send("events", {"id": "new", "x": 4}, time=world.time + 1)
@@ -80,6 +105,35 @@ def test_a_service_continues_from_the_topics_of_each_format_version(tmp_path, ve
     process.kill()
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_held_and_early_labels_of_each_format_version_outlast_restarts(tmp_path, version):
+    world = new_world(tmp_path)
+    restore(world, f"labels-v{version}.gz")
+    world.time += 100_001
+    # The first start saves its store and dies with no snapshot; the second leaves one.
+    for ends_well in False, True:
+        process = world.start()
+        process.step()
+        process.owner.store.save()
+        if ends_well:
+            process.owner.finish()
+        process.kill()
+    world.send("labels", {"id": "finished", "label": -1})
+    world.time += 1
+    for x, place in enumerate(PLACES):
+        world.send("events", {"id": f"early {place}", "x": 3 + x})
+    world.send("events", {"id": "finished", "x": -1})
+    world.time += 50_000
+    world.send("events", {"id": "last", "x": -1})
+    process = world.start(state_dir=tmp_path / "empty")
+    process.catch_up()
+    learned = [(row["x"], y) for row, y, _ in process.owner.shard.model.learned]
+    assert sorted(learned) == [(0, 10), (1, 11), (2, 12), (3, 20), (4, 21), (5, 22), (9, 9)]
+    process.kill()
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        Path(sys.argv[1]).write_bytes(gzip.compress(dumps(make_sample(new_world(Path(folder))))))
+        sampled = new_world(Path(folder))
+        {"topics": make_sample, "labels": make_labels_sample}[sys.argv[1]](sampled)
+        Path(sys.argv[2]).write_bytes(gzip.compress(dumps(state_records(sampled))))

@@ -126,11 +126,11 @@ def make_ledger(seed, ticks, partitions=3):
     for number in range(8 * ticks):
         time, x = START + (number + 0.5) * TICK / 8, rng.gauss(0, 1)
         event, label = {"id": f"e{number}", "x": x}, {"id": f"e{number}", "label": x > 0}
-        fate = rng.choices(["inline", "late", "early", "twice", "never"], [2, 5, 1, 1, 1])[0]
+        fate = rng.choices(["inline", "late", "early", "twice", "never"], [2, 5, 1, 2, 1])[0]
         ledger.append(
             Sent(time, "events", rng.randrange(partitions), event | label if fate == "inline" else event)
         )
-        delays = {"late": [1], "early": [-0.001], "twice": [1, 2]}.get(fate, [])
+        delays = {"late": [1], "early": [-0.001], "twice": [0.2, 3]}.get(fate, [])
         for delay in delays:
             ledger.append(Sent(time + delay * rng.uniform(1, 3 * TICK), "labels", rng.randrange(2), label))
         if fate == "twice":
