@@ -1,6 +1,7 @@
-"""Compare embedded key-value stores on the work of the id index of waiting rows.
+"""Compare embedded key-value stores on the work of holding waiting rows.
 
-Each commit adds 1,000 random ids and looks up 1,000 earlier ones. No store syncs to disk.
+Each commit adds a block of 1,000 rows of 10 features, reads 25 earlier ones and replaces one of those.
+No store syncs to disk. Memory is what the process gains, which includes a mapped file.
 
     uv run --with lmdb python -m benchmarks.stores --rows 2000000
 """
@@ -13,28 +14,31 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 
-COMMIT = 1000
-TIMED_COMMITS = 50
+from streambls_services.join.disk import Disk, numbered_key
+
+BLOCK_ROWS = 1000
+ROW_BYTES = 120
+READS = 25
+TIMED_COMMITS = 500
 
 
 class Sqlite:
     def __init__(self, folder):
-        self.db = sqlite3.connect(folder / "index.db")
+        self.db = sqlite3.connect(folder / "blocks.db")
         self.db.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; PRAGMA cache_size=-65536;"
-            "CREATE TABLE ids (id BLOB PRIMARY KEY, place BLOB) WITHOUT ROWID"
+            "PRAGMA page_size=65536; PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
+            "CREATE TABLE blocks (number INTEGER PRIMARY KEY, rows BLOB)"
         )
         self.close = self.db.close
 
-    def write(self, pairs):
+    def write(self, blocks):
         with self.db:
-            self.db.executemany("INSERT OR REPLACE INTO ids VALUES (?, ?)", pairs)
+            self.db.executemany("INSERT OR REPLACE INTO blocks VALUES (?, ?)", blocks.items())
 
-    def read(self, keys):
-        return self.db.execute(
-            f"SELECT * FROM ids WHERE id IN ({','.join('?' * len(keys))})", keys
-        ).fetchall()
+    def read(self, number):
+        return self.db.execute("SELECT rows FROM blocks WHERE number = ?", [number]).fetchone()[0]
 
 
 class Lmdb:
@@ -44,40 +48,39 @@ class Lmdb:
         self.db = lmdb.open(str(folder), map_size=1 << 36, sync=False)
         self.close = self.db.close
 
-    def write(self, pairs):
+    def write(self, blocks):
         with self.db.begin(write=True) as transaction:
-            transaction.cursor().putmulti(pairs)
+            for number, block in blocks.items():
+                transaction.put(numbered_key(b"r", number), block)
 
-    def read(self, keys):
+    def read(self, number):
         with self.db.begin() as transaction:
-            return transaction.cursor().getmulti(keys)
+            return transaction.get(numbered_key(b"r", number))
 
 
 class Rocks:
     def __init__(self, folder):
-        from streambls_services.join.disk import Disk, Edit
+        self.disk = Disk(folder, "")
+        self.close = self.disk.close
 
-        disk = Disk(folder, "")
-        self.read, self.close = disk.read, disk.close
-        self.write = lambda pairs: disk.write(Edit(pairs))
+    def write(self, blocks):
+        self.disk.write({numbered_key(b"r", number): block for number, block in blocks.items()})
 
-
-def ids(numbers):
-    scattered = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return [b"%016x" % number for number in scattered.tolist()]
+    def read(self, number):
+        return self.disk.read(numbered_key(b"r", number))
 
 
-def microseconds_a_row(store, start, random):
-    spent = 0.0
-    for first in range(start, start + TIMED_COMMITS * COMMIT, COMMIT):
-        pairs = [(key, key) for key in ids(np.arange(first, first + COMMIT))]
-        wanted = ids(random.choice(first + COMMIT, COMMIT, replace=False))
-        before = time.process_time()
-        store.write(pairs)
-        found = store.read(wanted)
-        spent += time.process_time() - before
-        assert len(found) == COMMIT
-    return spent / (TIMED_COMMITS * COMMIT) * 1e6
+def microseconds_a_row(store, n_blocks):
+    random = np.random.default_rng(0)
+    block = random.bytes(BLOCK_ROWS * ROW_BYTES)
+    for number in range(n_blocks):
+        store.write({number: block})
+    began = time.process_time()
+    for number in range(n_blocks, n_blocks + TIMED_COMMITS):
+        wanted = random.integers(number, size=READS).tolist()
+        assert all(len(store.read(each)) == len(block) for each in wanted)
+        store.write({number: block, wanted[0]: block})
+    return (time.process_time() - began) / (TIMED_COMMITS * BLOCK_ROWS) * 1e6
 
 
 def main():
@@ -86,14 +89,12 @@ def main():
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--stores", nargs="+", choices=stores, default=list(stores))
     arguments = parser.parse_args()
-    random = np.random.default_rng(0)
     for name in arguments.stores:
+        before = psutil.Process().memory_info().rss
         with tempfile.TemporaryDirectory() as folder, closing(stores[name](Path(folder))) as store:
-            empty = microseconds_a_row(store, 0, random)
-            for numbers in np.array_split(np.arange(TIMED_COMMITS * COMMIT, arguments.rows), 10):
-                store.write([(key, key) for key in sorted(ids(numbers))])
-            full = microseconds_a_row(store, arguments.rows, random)
-        print(f"{name:10} CPU µs a row: {empty:5.1f} empty, {full:5.1f} with {arguments.rows:,} rows")
+            cost = microseconds_a_row(store, arguments.rows // BLOCK_ROWS)
+            memory = (psutil.Process().memory_info().rss - before) / 1e6
+        print(f"{name:10} {cost:.1f} CPU µs a row and {memory:,.0f} MB, with {arguments.rows:,} rows")
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from benchmarks.service.end_to_end import end_to_end
 from benchmarks.service.measures import cpu, latency, soak, workers
-from benchmarks.service.state import resume, stalls
+from benchmarks.service.state import resume, stalls, waiting
 from deploy.local_kafka import LocalKafka
 
 MEASURES = {
-    measure.__name__: measure for measure in (cpu, latency, workers, resume, stalls, soak, end_to_end)
+    each.__name__: each for each in (cpu, latency, workers, resume, stalls, waiting, soak, end_to_end)
 }
 CLIENTS = ["confluent", "kafka-python"]
 

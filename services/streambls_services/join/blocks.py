@@ -8,39 +8,22 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streambls.arrays import Ints
-from streambls.inputs.table import Column, Table
-from streambls_services.join.changes import ServedRows, stack
+from streambls_services.join.changes import stack
 from streambls_services.join.disk import Disk, Edit, numbered_key
 from streambls_services.join.ids import NUMBER
 from streambls_services.join.index import RowIndex
+from streambls_services.join.runs import Run, decode, encode
 
 # A row is read with its whole block, but each block also has a fixed cost.
 BLOCK_VALUES = 16_384
 LEAST_BLOCK_ROWS = 16
 _ROWS, _ENTRIES = b"r", b"i"
 _NO_END = 2**62
-
-
-class Run(NamedTuple):
-    """Rows with their rising numbers, and the journal positions that they came from."""
-
-    numbers: Ints
-    positions: Ints
-    rows: ServedRows
-
-    @property
-    def rows_a_block(self) -> int:
-        width = len(self.rows.table.columns) + self.rows.served.shape[1] + 3
-        return max(BLOCK_VALUES // width, LEAST_BLOCK_ROWS)
-
-    def take(self, places: Ints) -> "Run":
-        return Run(self.numbers[places], self.positions[places], self.rows.take(places))
 
 
 @dataclass(slots=True)
@@ -82,7 +65,7 @@ class Blocks:
         parts, positions = [], np.empty(len(numbers), np.int64)
         for place, start, stop in self._spans(numbers):
             key = numbered_key(_ROWS, self._firsts[place])
-            run = self._blocks[place].unsaved or _decode(self._disk.read(key) or b"")
+            run = self._blocks[place].unsaved or decode(self._disk.read(key) or b"")
             members = run.numbers.searchsorted(numbers[start:stop])
             positions[start:stop] = run.positions[members]
             parts.append((np.arange(start, stop), run.rows.take(members)))
@@ -119,11 +102,12 @@ class Blocks:
             if not block.unsaved:
                 edit[numbered_key(_ROWS, first)] = edit[numbered_key(_ENTRIES, first)] = None
         firsts, blocks = [], []
-        count = -(-len(entries) // run.rows_a_block)
+        full = max(BLOCK_VALUES // run.width, LEAST_BLOCK_ROWS)
+        count = -(-len(entries) // full)
         for members in np.array_split(np.arange(len(entries)), count) if count else []:
             firsts.append(first := int(run.numbers[members[0]]))
-            blocks.append(block := _Block(len(members), len(members), 2 * len(members) < run.rows_a_block))
-            edit[numbered_key(_ROWS, first)] = _encode(run.take(members))
+            blocks.append(block := _Block(len(members), len(members), 2 * len(members) < full))
+            edit[numbered_key(_ROWS, first)] = encode(run.take(members))
             edit[numbered_key(_ENTRIES, first)] = _encode_entries(block, entries[members])
         self._firsts[stretch], self._blocks[stretch] = firsts, blocks
 
@@ -142,24 +126,3 @@ class Blocks:
 
 def _encode_entries(block: _Block, entries: Ints) -> bytes:
     return msgspec.msgpack.encode((block.size, block.is_small, entries.data))
-
-
-def _encode(run: Run) -> bytes:
-    """Leaves out columns with no values, which would otherwise pile up as blocks are merged."""
-    table = run.rows.table
-    used = np.flatnonzero(~np.isnan(table.values).all(axis=0))
-    columns = [table.columns[place] for place in used.tolist()]
-    integers = np.stack((run.numbers, run.positions, run.rows.versions))
-    floats = np.hstack((table.values[:, used], run.rows.served)).tobytes()
-    return msgspec.msgpack.encode((columns, run.rows.keys, integers.data, floats))
-
-
-_decoder = msgspec.msgpack.Decoder(tuple[tuple[Column, ...], list[bytes | None], memoryview, memoryview])
-
-
-def _decode(value: bytes) -> Run:
-    columns, keys, integers, floats = _decoder.decode(value)
-    numbers, positions, versions = np.frombuffer(integers, np.int64).reshape(3, -1)
-    values = np.frombuffer(floats).reshape(len(numbers), -1)
-    table, served = Table(columns, values[:, : len(columns)]), values[:, len(columns) :]
-    return Run(numbers, positions, ServedRows(table, served, versions, keys))

@@ -92,7 +92,7 @@ class Disk:
         try:
             self._db.write(batch)
         except Exception as error:
-            if str(error).startswith("Corruption"):
+            if str(error).startswith("Corruption") or not self._folder.exists():
                 raise self._condemn(error) from None
             raise OSError(f"cannot write the waiting rows to {self._folder}: {error}") from None
 

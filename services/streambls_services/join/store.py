@@ -11,11 +11,12 @@ import msgspec
 import numpy as np
 
 from streambls.arrays import Ints
-from streambls_services.join.blocks import Blocks, Run
+from streambls_services.join.blocks import Blocks
 from streambls_services.join.changes import Changes, Cursor, ServedRows
 from streambls_services.join.disk import DamagedDisk, Disk, Edit, numbered_key
 from streambls_services.join.ids import GONE, NUMBER, TIME
 from streambls_services.join.index import Amendment, RowIndex
+from streambls_services.join.runs import Run
 
 _DISK_FORMAT = 2
 _HEAD, _AMENDMENTS = b"!", b"a"
@@ -132,9 +133,9 @@ class WaitingStore:
         displaced = self.index.append(changes.events)
         numbers = changes.events[changes.events[:, TIME] != GONE, NUMBER]
         if len(numbers):
-            rows = changes.rows.take(changes.places)
-            self._blocks.add(Run(numbers, np.full(len(numbers), self.position), rows))
-            self._unsaved += rows.table.values.size + rows.served.size
+            run = Run(numbers, np.full(len(numbers), self.position), changes.rows.take(changes.places))
+            self._blocks.add(run)
+            self._unsaved += len(numbers) * run.width
         amendment = Amendment(changes.held, self.index.entries[displaced, NUMBER].tolist(), changes.closed)
         if any(amendment):
             self._blocks.release(self.index.amend(amendment))

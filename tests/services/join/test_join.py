@@ -249,6 +249,18 @@ def test_a_few_old_rows_among_many_finished_ones_take_little_room(driver, monkey
     ]
 
 
+@pytest.mark.parametrize("n_names", [0, 300])
+def test_rows_with_few_of_many_fields_or_none_take_little_room_and_come_back_whole(
+    driver, monkeypatch, n_names
+):
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 50_000)
+    rows = [{f"f{n % n_names}": n} if n_names else {} for n in range(600)]
+    run = driver().feed([event(n, **row) for n, row in enumerate(rows)])
+    assert sum(map(len, saved(run).values())) < 200 * len(rows)
+    run.feed([label(n, 1) for n in range(600)])
+    assert [row for row, _, _ in run.model.learned] == rows
+
+
 def test_early_labels_are_bounded(driver, monkeypatch):
     monkeypatch.setattr(rules, "MAX_EARLY_LABELS", 10)
     run = driver().feed([label(n, 1) for n in range(25)], 4)
