@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from streambls.arrays import Floats, Ints, Singles
 from streambls.compiled import aligned, empty_aligned, internal, kernel
+from streambls.compiled.vectors import SINGLES, Vector, filled, load, store, where
 from streambls.storage import stored
-from streambls.vectors import SINGLES, Vector, filled, load, store, where
 
 # A factor reads a constant, the inputs' squared length (which lets it be radial), and the inputs.
 CONSTANT, SQUARED_LENGTH, FIRST_INPUT = range(3)
@@ -100,7 +100,7 @@ def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
     return nodes._replace(centres=centres, gains=gains), values
 
 
-@internal
+@kernel
 def activate(nodes: Nodes, read: Singles, sums: Singles, out: Singles) -> None:
     """One row, with a node in each lane."""
     count = len(nodes.gains)

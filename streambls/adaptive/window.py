@@ -6,9 +6,9 @@ import numpy as np
 
 from streambls.adaptive.nodes import FIRST_INPUT
 from streambls.arrays import Floats, Singles
-from streambls.compiled import empty_aligned, internal
+from streambls.compiled import empty_aligned, kernel
+from streambls.compiled.vectors import SINGLES, filled, load, store, where
 from streambls.storage import stored
-from streambls.vectors import SINGLES, filled, load, store, where
 
 WINDOW_ROWS = 1024
 SEARCHED_ROWS = 512
@@ -44,7 +44,7 @@ def new_search() -> Search:
     return Search(*(empty_aligned((size,), np.float32) for size in (SEARCHED_ROWS, SINGLES, SINGLES)))
 
 
-@internal
+@kernel
 def measure_distances(window: Window, read: Singles, distances: Singles) -> None:
     for i in range(0, SEARCHED_ROWS, 4 * SINGLES):
         d0 = d1 = d2 = d3 = filled(distances, _LEAST_DISTANCE)
@@ -58,7 +58,7 @@ def measure_distances(window: Window, read: Singles, distances: Singles) -> None
             store(distances, i + part * SINGLES, distance)
 
 
-@internal
+@kernel
 def recall(
     targets: Floats, search: Search, n_learned: int, delay: int, ageing: float, n_outputs: int, out: Floats
 ) -> None:

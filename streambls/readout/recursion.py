@@ -16,8 +16,8 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints, plus_identity
 from streambls.compiled import internal, kernel
+from streambls.compiled.vectors import DOUBLES, filled, load, store, total, where
 from streambls.storage import stored
-from streambls.vectors import DOUBLES, filled, load, store, total, where
 
 LANES = DOUBLES
 _STRIP = 4

@@ -5,8 +5,9 @@ import pytest
 
 from streambls import BLSClassifier, BLSRegressor
 from streambls.adaptive.fit import read_fit
-from streambls.adaptive.nodes import BUMP, HINGE, LINE, STEP, evaluate, new_nodes
+from streambls.adaptive.nodes import BUMP, HINGE, LINE, STEP, activate, evaluate, in_whole_vectors, new_nodes
 from streambls.adaptive.sample import centred, take_sample
+from streambls.adaptive.window import measure_distances, new_search, new_window, recall
 from streambls.inputs.frames import to_table
 
 
@@ -27,9 +28,26 @@ def test_nodes_are_the_products_of_their_factors():
     u = t.clip(-1, 1)
     shaped = {LINE: t, HINGE: np.maximum(t, 0), STEP: (2 + 3 * u - u**3) / 4, BUMP: (1 - u**2) ** 2}
     expected = sum(values * (shapes == shape) for shape, values in shaped.items()).prod(axis=1).clip(-8, 8)
-    np.testing.assert_allclose(
-        evaluate(new_nodes(weights, shapes), read.astype(np.float32)), expected, atol=1e-4
-    )
+    nodes, read = new_nodes(weights, shapes), read.astype(np.float32)
+    np.testing.assert_allclose(evaluate(nodes, read), expected, atol=1e-4)
+    padded = in_whole_vectors(nodes)
+    for row, wanted in zip(read, expected, strict=True):
+        activate(padded, row, np.empty_like(padded.shapes), out := np.empty_like(padded.gains))
+        np.testing.assert_allclose(out[:40], wanted, atol=1e-4)
+
+
+def test_neighbours_are_the_nearest_of_every_sixteenth_row():
+    rng, window, search = np.random.default_rng(0), new_window(2), new_search()
+    window = window._replace(searched=rng.normal(size=(3, 512)).astype("f4"), metric=rng.random(3, "f4"))
+    window.targets[:], read, n_learned, delay = rng.normal(size=(1024, 2)), rng.random(5, "f4"), 1300, 20
+    rows = np.arange(n_learned - 512, n_learned - delay)
+    distances = window.metric @ np.square(window.searched[:, rows % 512] - read[2:, None])
+    costs = (distances + 0.07) * (1 + 0.1 * (n_learned - 1 - rows))
+    nearest = [np.where(rows % 16 == lane, costs, np.inf).argmin() for lane in range(16)]
+    expected = np.average(window.targets[rows[nearest] % 1024], axis=0, weights=costs[nearest] ** -3)
+    measure_distances(window, read, search.distances)
+    recall(window.targets, search, n_learned, delay, 0.1, 2, out := np.zeros(2))
+    np.testing.assert_allclose(out, expected, rtol=1e-4)
 
 
 def test_after_growing_and_pruning_the_slow_read_out_is_the_ridge_fit_of_its_rows():

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import extending, types
+from numba import TypingError, extending, types
 from numba.core import cgutils
 
 Vector: TypeAlias = Any
@@ -85,7 +85,8 @@ def total(_: Any, vector: Any) -> Any:
 
 
 def _vector_of(array: Any) -> _Vector:
-    assert array.layout == "C"
+    if array.layout != "C":
+        raise TypingError("vectors need a contiguous array")
     return _Vector(array.dtype, {types.float64: DOUBLES, types.float32: SINGLES}[array.dtype])
 
 

@@ -1,0 +1,11 @@
+"""How the library uses numba. All that depends on its insides is here.
+
+A model's state is a NamedTuple of arrays, which Python saves and reshapes, and which kernels change in place.
+"""
+
+from streambls.compiled.handles import bind
+from streambls.compiled.kernels import by_first_argument, internal, kernel
+from streambls.compiled.memory import aligned, empty_aligned
+from streambls.compiled.threads import one_blas_thread
+
+__all__ = ["aligned", "bind", "by_first_argument", "empty_aligned", "internal", "kernel", "one_blas_thread"]

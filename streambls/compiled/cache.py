@@ -1,0 +1,43 @@
+"""numba's cache of compiled kernels, made to notice every change that matters."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+_LIBRARY = Path(__file__).parent.parent
+
+
+class LibraryCache(FunctionCache):  # type: ignore[misc]
+    """numba watches only a kernel's own file, and would keep stale code when a callee changes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        digest = _source_digest(Path(function.__code__.co_filename))
+        self._cache_file = _LenientIndex(self._cache_path, self._impl.filename_base, digest)
+
+
+class _LenientIndex(IndexDataCacheFile):  # type: ignore[misc]
+    def _load_index(self) -> Any:
+        """An index that another release left may name classes that are gone."""
+        with suppress(AttributeError, ImportError):
+            return super()._load_index()
+        return {}
+
+
+@cache
+def _source_digest(path: Path) -> bytes:
+    """A digest of a module and, in turn, of each module of the library that it imports."""
+    source = path.read_text(encoding="utf-8")
+    digest = sha256(source.encode())
+    for line in source.splitlines():
+        if line.startswith("from streambls."):
+            module = _LIBRARY.joinpath(*line.split()[1].split(".")[1:])
+            digest.update(
+                _source_digest(module / "__init__.py" if module.is_dir() else module.with_suffix(".py"))
+            )
+    return digest.digest()

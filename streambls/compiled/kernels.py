@@ -1,0 +1,57 @@
+"""The decorators that compile a function."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, TypeVar
+
+import numba
+from numba import extending
+
+from streambls.compiled.cache import LibraryCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN marks missing values, so the flags that assume it away stay off.
+_OPTIONS = {
+    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # A callee that is not inlined rounds differently when freshly compiled and when loaded from the cache.
+    "forceinline": True,
+    "_nrt": False,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing, and so need not count references to its arrays."""
+    return _compile(function)
+
+
+def internal(function: Function) -> Function:
+    """A kernel that Python cannot call, which compiles much faster if it takes a large state."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
+    """One name for several kernels, chosen at compile time by the class of a NamedTuple."""
+
+    def choose(*arguments: Any) -> Any:
+        return choices[type(arguments[0])](*arguments)
+
+    sample = next(iter(choices.values())).py_func
+    choose = wraps(sample)(choose)
+
+    @extending.overload(choose, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+    def specialise(first: Any, *others: Any) -> Any:
+        return choices[first.instance_class].py_func
+
+    return choose
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    # With no writable folder at all, numba refuses to cache, and each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = LibraryCache(function)
+    return dispatcher  # type: ignore[no-any-return]
