@@ -125,9 +125,3 @@ class Task(ABC):
         if self.model is not None and not self.uses_keys:
             raise ValueError("the model has one for each key, which needs sharding by key")
         return model.model
-
-    def _step_model(self, rows: Rows, labels: Any) -> Any:
-        if not self.uses_keys:
-            return self.model.step(rows.table, labels, delays=rows.delays)
-        rows.limits.impose(self.model.directory)
-        return self.model.step(rows.keys, rows.table, labels, delays=rows.delays, times=rows.seconds)

@@ -8,16 +8,17 @@ from river.base import Classifier
 
 from streambls.arrays import Floats
 from streambls.estimators.predictions import ClassPredictions
-from streambls.monitoring import ClassificationMonitor, Drift
+from streambls.monitoring import ClassificationMonitor
 from streambls.storage import stored
 from streambls_services.records.predictions import Answers, ClassPrediction
 from streambls_services.records.scalars import as_text
-from streambls_services.tasks.base import Rows, Task
+from streambls_services.tasks.base import Rows
 from streambls_services.tasks.labels import Class, ClassLabels
+from streambls_services.tasks.tabular import TabularTask
 
 
 @stored("service.classification")
-class Classification(Task):
+class Classification(TabularTask):
     name = "classification"
     monitor: ClassificationMonitor
     labels: ClassLabels
@@ -45,27 +46,13 @@ class Classification(Task):
         self.labels.add(model.classes)
 
     def step(self, rows: Rows) -> Floats:
-        predicted = self._step_model(rows, self._classes(rows.labels))
+        predicted = self._step_model(rows)
         places = np.array(self.labels.places(predicted.classes), np.int64)
         is_known = np.arange(len(places)) < predicted.known[:, None]
         served = np.full((len(rows.table), 1 + len(self.labels.classes)), np.nan)
         served[:, 0] = np.append(places, np.nan)[predicted.best]
         served[:, 1 + places] = np.where(is_known, predicted.probabilities, np.nan)
         return served
-
-    def observe(self, rows: Rows, served: Floats) -> list[Drift]:
-        events, labelled = rows.is_event, ~np.isnan(rows.labels)
-        drifts = []
-        if events.any():
-            drifts += self.monitor.observe_events(
-                rows.part(events), self._read(served[events]), labelled[events]
-            )
-        if labelled.any():
-            labels, as_served = self._classes(rows.labels[labelled]), self._read(served[labelled])
-            drifts += self.monitor.observe_labels(
-                rows.part(labelled), as_served, labels, rows.delays[labelled]
-            )
-        return drifts
 
     def answers(self, served: Floats) -> Answers:
         names = [as_text(value) for value in self.labels.classes]
@@ -74,14 +61,14 @@ class Classification(Task):
             for probabilities, share in zip(details, shares, strict=True):
                 if share == share:
                     probabilities[name] = share
-        return Answers(ClassPrediction, self._classes(served[:, 0]), details)
+        return Answers(ClassPrediction, self._targets(served[:, 0]), details)
 
-    def _classes(self, places: Floats) -> list[Class | None]:
+    def _targets(self, labels: Floats) -> list[Class | None]:
         classes = np.array([*self.labels.classes, None], object)
-        chosen: list[Class | None] = classes[np.where(np.isnan(places), -1, places).astype(np.int64)].tolist()
+        chosen: list[Class | None] = classes[np.where(np.isnan(labels), -1, labels).astype(np.int64)].tolist()
         return chosen
 
-    def _read(self, served: Floats) -> ClassPredictions:
+    def _predictions(self, served: Floats) -> ClassPredictions:
         is_known = ~np.isnan(served[:, 1:])
         best = np.where(np.isnan(served[:, 0]), -1, served[:, 0]).astype(np.int64)
         probabilities = np.where(is_known, served[:, 1:], 0.0)

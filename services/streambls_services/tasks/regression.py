@@ -7,15 +7,16 @@ from river.base import Regressor
 
 from streambls.arrays import Floats
 from streambls.estimators.predictions import ValuePredictions
-from streambls.monitoring import Drift, RegressionMonitor
+from streambls.monitoring import RegressionMonitor
 from streambls.storage import stored
 from streambls_services.records.predictions import Answers, ValuePrediction
-from streambls_services.tasks.base import Rows, Task
+from streambls_services.tasks.base import Rows
 from streambls_services.tasks.labels import Labels
+from streambls_services.tasks.tabular import TabularTask
 
 
 @stored("service.regression")
-class Regression(Task):
+class Regression(TabularTask):
     name = "regression"
     monitor: RegressionMonitor
 
@@ -30,20 +31,8 @@ class Regression(Task):
             raise ValueError(f"the task is regression, which a {type(model).__name__} cannot do")
 
     def step(self, rows: Rows) -> Floats:
-        predicted = self._step_model(rows, rows.labels)
+        predicted = self._step_model(rows)
         return np.column_stack((predicted.mean, predicted.sd, predicted.low, predicted.high))
-
-    def observe(self, rows: Rows, served: Floats) -> list[Drift]:
-        events, labelled = rows.is_event, ~np.isnan(rows.labels)
-        drifts = []
-        if events.any():
-            drifts += self.monitor.observe_events(rows.part(events), _read(served[events]), labelled[events])
-        if labelled.any():
-            labels, as_served = rows.labels[labelled], _read(served[labelled])
-            drifts += self.monitor.observe_labels(
-                rows.part(labelled), as_served, labels, rows.delays[labelled]
-            )
-        return drifts
 
     def answers(self, served: Floats) -> Answers:
         means, intervals = served[:, 0].tolist(), served[:, 2:].tolist()
@@ -53,6 +42,8 @@ class Regression(Task):
             intervals[row] = None
         return Answers(ValuePrediction, means, intervals)
 
+    def _targets(self, labels: Floats) -> Floats:
+        return labels
 
-def _read(served: Floats) -> ValuePredictions:
-    return ValuePredictions(*np.ascontiguousarray(served.T))
+    def _predictions(self, served: Floats) -> ValuePredictions:
+        return ValuePredictions(*np.ascontiguousarray(served.T))

@@ -58,6 +58,7 @@ class ConfluentWriter:
     ) -> None:
         if not values:
             return
+        self._begin()
         produce: Any = self._producer.produce
         number = ANY_PARTITION if partition is None else partition
         records = zip(values, keys or repeat(None), timestamps or repeat(NOW), strict=False)
@@ -101,6 +102,9 @@ class ConfluentWriter:
             self._partition_counts[topic] = len(found.partitions)
         return self._partition_counts[topic]
 
+    def _begin(self) -> None:
+        """A plain writer has no transaction to begin."""
+
 
 class ConfluentTransactionalWriter(ConfluentWriter):
     _failure_kind = TransactionFailed
@@ -114,18 +118,6 @@ class ConfluentTransactionalWriter(ConfluentWriter):
         except TransportError:
             self.close()
             raise
-
-    def write(
-        self,
-        topic: str,
-        values: Sequence[bytes | None],
-        keys: Sequence[bytes | None] | None = None,
-        *,
-        partition: int | None = None,
-        timestamps: Sequence[int] | None = None,
-    ) -> None:
-        self._begin()
-        super().write(topic, values, keys, partition=partition, timestamps=timestamps)
 
     def commit(
         self, positions: Mapping[Partition, int] | None = None, membership: Membership | None = None

@@ -45,6 +45,7 @@ class KafkaPythonWriter:
     ) -> None:
         if not values:
             return
+        self._begin()
         if len(self._receipts) > MAX_UNFLUSHED_RECORDS:
             self.flush()
         with translating(f"write to {topic}", self._failure_kind):
@@ -76,6 +77,9 @@ class KafkaPythonWriter:
         with suppress(KafkaError):
             self._producer.close(timeout=0)
 
+    def _begin(self) -> None:
+        """A plain writer has no transaction to begin."""
+
 
 class KafkaPythonTransactionalWriter(KafkaPythonWriter):
     """The client's commit and abort wait for ever, so this drives its transaction manager directly."""
@@ -92,18 +96,6 @@ class KafkaPythonTransactionalWriter(KafkaPythonWriter):
         except TransportError:
             self.close()
             raise
-
-    def write(
-        self,
-        topic: str,
-        values: Sequence[bytes | None],
-        keys: Sequence[bytes | None] | None = None,
-        *,
-        partition: int | None = None,
-        timestamps: Sequence[int] | None = None,
-    ) -> None:
-        self._begin()
-        super().write(topic, values, keys, partition=partition, timestamps=timestamps)
 
     def commit(
         self, positions: Mapping[Partition, int] | None = None, membership: Membership | None = None
