@@ -47,10 +47,8 @@ class Trial:
         if self._task == "forecast" and (delay or compare):
             raise UserError("--delay and --compare are for classification and regression")
         settings = self._settings(delay)
-        try:
+        with _model_refusals():
             state = ShardState.new(settings, self._model)
-        except ValueError as error:
-            raise UserError(str(error)) from None
         peers = new_peers(self._task) if compare else {}
         size = min(max(self._file.rows // _CHECKPOINTS, _LEAST_BATCH_ROWS), _MOST_BATCH_ROWS)
         drifts: list[Drift] = []
@@ -61,7 +59,8 @@ class Trial:
             if delay:
                 batches = with_late_labels(batches, delay)
             for position, (batch, new_types) in enumerate(batches):
-                step = shard.step(batch, 0, new_types, Counts())
+                with _model_refusals():
+                    step = shard.step(batch, 0, new_types, Counts())
                 if store is not None:
                     store.commit(position)
                 drifts += step.drifts
@@ -143,6 +142,14 @@ class Trial:
             drifts,
             history,
         )
+
+
+@contextmanager
+def _model_refusals() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(str(error)) from None
 
 
 @contextmanager

@@ -18,14 +18,17 @@ LABELLED_ROWS = 300
 
 def warm_up(service: Service) -> None:
     """Check that the model suits the task, and compile its kernels before real events wait for them."""
+    state = service.new_state()
     labelled = ROWS if service.settings.task == "forecast" else LABELLED_ROWS
+    if getattr(getattr(state.task.shared_model, "nodes", None), "pixels", None):
+        labelled = 0  # A network for images refuses to start learning from anything else.
     records = [
         {"x": row % 7, "y": row % 5, "label": row % 2 if row < labelled else None} for row in range(ROWS)
     ]
     values = [json.dumps(record).encode() for record in records]
     rows = np.arange(ROWS)
     batch = RawBatch("warm-up", np.zeros(ROWS, bool), 0 * rows, rows, rows + 1, [b"key"] * ROWS, values)
-    shard = Shard(ShardSettings(task=service.settings.task), service.new_state(), None)
+    shard = Shard(ShardSettings(task=service.settings.task), state, None)
     shard.process(batch, ROWS)
     shard.report()
     index, digests = RowIndex(), digests_of(["id"])

@@ -5,6 +5,7 @@ import pytest
 from river import forest
 
 import streambls
+from streambls.nodes import ELM
 from streambls_services import cli
 from tests.services.shard.driver import Driver
 
@@ -128,3 +129,10 @@ def test_a_guessed_task_is_explained_with_the_way_to_change_it(evaluate, tmp_pat
     advice = "28 distinct whole numbers in 100 rows. If they are quantities, give --task regression"
     assert advice in evaluate(tmp_path / "a.csv", "--target", "rings")
     assert advice in evaluate(tmp_path / "a.csv", "--target", "rings", "--json")["task_reason"]
+
+
+def test_columns_that_are_not_an_image_models_pixels_are_refused_in_one_line(file, evaluate, tmp_path):
+    streambls.save(streambls.BLSClassifier(nodes=ELM(4, pixels=9)), tmp_path / "images.bls")
+    message = evaluate(file, "--target", "y", "--model-file", tmp_path / "images.bls", fails=True)
+    assert "9 pixels" in message
+    assert message.count("\n") == 1
