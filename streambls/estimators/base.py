@@ -150,7 +150,7 @@ def _complete(y: Any) -> Labels:
 
 def _first_missing(labels: Labels) -> int | None:
     if isinstance(labels, np.ndarray) and labels.dtype != object:
-        missing = np.flatnonzero(labels != labels)
+        (missing,) = (labels != labels).nonzero()
         return int(missing[0]) if len(missing) else None
     if {int, str, bool}.issuperset(map(type, labels)):
         return None

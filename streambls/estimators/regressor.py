@@ -19,12 +19,14 @@ from streambls.readout.intervals import MEAN, SD
 if TYPE_CHECKING:
     from river.proba import Gaussian
 
+_USUAL_LABELS = frozenset({float, int, np.float64})
+
 
 class Regressor(Estimator, base.Regressor):
     def learn_one(self, x: dict[Any, Any], y: float, w: float = 1.0, delay: int = 0) -> None:
         """Learn a row. For a late label, `delay` is how many rows were learned since the row was served."""
         rows = from_dict(x)
-        if type(y) is not float or not abs(y) <= MAX_MAGNITUDE:
+        if type(y) not in _USUAL_LABELS or not abs(y) <= MAX_MAGNITUDE:
             y = number(y, "the label")
         if delay != 0:
             check_amount(delay, "delay")

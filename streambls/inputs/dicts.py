@@ -13,9 +13,9 @@ from streambls.arrays import Floats, Ints
 from streambls.compiled import bind, kernel
 from streambls.inputs.rows import MAX_FEATURES, Rows, arrange, check_width, from_table
 from streambls.inputs.table import Table, text_code
-from streambls.inputs.values import NUMBER_KINDS, cells
+from streambls.inputs.values import NUMBER_KINDS, OWN_NUMBERS, cells
 
-_TEXT, _OWN_NUMBERS = frozenset({str}), frozenset({float, int, bool})
+_TEXT = frozenset({str})
 _PLAIN_KINDS = NUMBER_KINDS | {str, type(None)}
 
 
@@ -69,7 +69,7 @@ class _Layout:
 
     def _expect(self, kinds: tuple[type, ...]) -> None:
         # A layout that has needed more than packing is likely to need it again.
-        self.has_only_numbers = not self._kinds and _OWN_NUMBERS.issuperset(kinds)
+        self.has_only_numbers = not self._kinds and OWN_NUMBERS.issuperset(kinds)
         if self.has_only_numbers:
             return
         if not _PLAIN_KINDS.issuperset(kinds):

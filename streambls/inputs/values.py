@@ -12,9 +12,11 @@ from streambls.inputs.table import MAX_MAGNITUDE, Column, text_code
 from streambls.inputs.times import time_features
 
 _NUMPY_CODES = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
+OWN_NUMBERS = frozenset({float, int, bool})
 # The types whose value is simply their float.
-NUMBER_KINDS = frozenset({float, int, bool, Decimal, *(np.dtype(code).type for code in _NUMPY_CODES)})
+NUMBER_KINDS = OWN_NUMBERS | {Decimal, *(np.dtype(code).type for code in _NUMPY_CODES)}
 
+_NO_NUMBERS = (str, np.ndarray, np.complexfloating)
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -48,7 +50,7 @@ def number(value: object, subject: str) -> float:
     """The value as a float that is safe to learn from, or a `ValueError` about the subject."""
     if is_missing(value):
         raise ValueError(f"{subject} is missing")
-    if not hasattr(value, "__float__") or isinstance(value, str | np.ndarray | np.complexfloating):
+    if not hasattr(value, "__float__") or isinstance(value, _NO_NUMBERS):
         raise ValueError(f"{subject} has a value of the unusable type {type(value).__name__}")
     try:
         converted = float(value)
