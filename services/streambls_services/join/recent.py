@@ -1,4 +1,4 @@
-"""The ids that have no waiting row. They are bounded, so snapshots hold them and no local disk need."""
+"""The ids that have no waiting row. They are bounded in number, so every snapshot holds them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -61,8 +61,5 @@ def decode(value: bytes) -> Run:
     if stored.places is not None:
         values = sparse.unpack(sparse.SparseMatrix(shape, np.frombuffer(stored.places, np.int64), values))
     served = np.frombuffer(stored.served).reshape(len(numbers), -1)
-    return Run(
-        numbers,
-        positions,
-        ServedRows(Table(stored.columns, values.reshape(shape)), served, versions, stored.keys),
-    )
+    table = Table(stored.columns, values.reshape(shape))
+    return Run(numbers, positions, ServedRows(table, served, versions, stored.keys))

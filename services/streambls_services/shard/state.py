@@ -27,7 +27,7 @@ class ShardState:
     counts: Counts = field(default_factory=Counts)
     epoch: int = 0
     paused: bool = False
-    recent: RecentIds | None = None  # None without a label topic, and in snapshots of the first format
+    recent: RecentIds | None = None  # None until the first join, and in snapshots of the first format
 
     @classmethod
     def new(cls, settings: ShardSettings, model: Any) -> Self:
