@@ -43,6 +43,7 @@ class Run:
         settings = ShardSettings(label_topic=None if store is None else "labels")
         self.shard = Shard(settings, ShardState.new(settings, BLSClassifier(seed=1)), store)
         self.store, self.size, self.sent = store, size, 0
+        self.longest_commit = 0.0
 
     def microseconds_a_record(self, n_events, labelled=None):
         """`labelled(number)` is the earlier event whose label follows each event."""
@@ -50,15 +51,17 @@ class Run:
         for _ in range(n_events // self.size):
             # The store's own threads go on compacting while a batch is made, and that counts.
             before = time.thread_time()
-            batch = self._batch(labelled)
+            batch = self.batch(labelled)
             making += time.thread_time() - before
             storage.dumps(self.shard.process(batch, 0).entry)
             if self.store is not None:
+                before = time.perf_counter()
                 self.store.commit(self.sent)
+                self.longest_commit = max(self.longest_commit, time.perf_counter() - before)
             n_records += len(batch)
         return (time.process_time() - began - making) / n_records * 1e6
 
-    def _batch(self, labelled):
+    def batch(self, labelled):
         records = []
         for number in range(self.sent, self.sent + self.size):
             fields = [id_of(number), BODIES[number % len(BODIES)]] + [label_of(number)] * (self.store is None)
@@ -95,7 +98,23 @@ def late_labels(folder, arguments, n_waiting):
         print(
             f"{len(store):,} rows waiting: {cost:.1f} µs a record, peak {peak:,.0f} MB, disk {disk:,.0f} MB"
         )
+        print(f"the longest update of the store, as its index is rebuilt: {run.longest_commit:.2f} s")
         return cost
+
+
+def rebuilding(folder, size, n_steps):
+    """What a worker on an empty disk does with each step of the journal."""
+    with closing(WaitingStore(Path(folder, f"first {size}"), "")) as store:
+        run, journal = Run(store, size), []
+        for position in range(n_steps):
+            journal.append(storage.dumps(run.shard.process(run.batch(None), 0).entry))
+            store.commit(position)
+    with closing(WaitingStore(Path(folder, f"second {size}"), "")) as store:
+        began = time.process_time()
+        for position, entry in enumerate(journal):
+            store.restore(storage.loads(entry).waiting, position)
+        cost = (time.process_time() - began) / n_steps * 1000
+    print(f"rebuilding the store from the journal: {cost:.2f} ms a step of {size:,} events")
 
 
 def main():
@@ -116,6 +135,8 @@ def main():
         if arguments.waiting:
             full = late_labels(folder, arguments, arguments.waiting)
             print(f"throughput is {empty / full:.0%} of that with a nearly empty store")
+        rebuilding(folder, size=10, n_steps=2000)
+        rebuilding(folder, size=5000, n_steps=20)
 
 
 if __name__ == "__main__":
