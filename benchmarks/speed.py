@@ -1,6 +1,6 @@
 """CPU time of the default model beside river's adaptive random forest, in turn, on one core.
 
-    uv run python -m benchmarks.speed --data FOLDER [streams] [batches] [files] [scaling] [start]
+    uv run python -m benchmarks.speed --data FOLDER [PART ...]
 
 A new model predicts and then learns each row, so growth is included. Figures are medians of three turns.
 """
@@ -13,17 +13,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from river import forest
+from river.evaluate import progressive_val_score
+from river.metrics import Accuracy
+from river.stream import iter_csv
 from threadpoolctl import threadpool_limits
 
 from benchmarks import streams as sources
 from benchmarks.streams import Stream
-from streambls import BLSClassifier, BLSRegressor, load, save
+from streambls import BLSClassifier, BLSRegressor, KeyedClassifier, load, save
 from streambls.storage import dumps
 
 TURNS = 3
@@ -84,7 +88,7 @@ def streams(data):
 
     shapes = [(20_000, 5, 2), (10_000, 50, 2), (3000, 1000, 2), (10_000, 20, 10), (3000, 20, 100)]
     public = [*map(named, ["clf_electricity", "clf_weather", "clf_phishing"]), named("clf_adult").head(5000)]
-    regression = [named("reg_bike_hourly"), named("reg_trump_approval")]
+    regression = map(named, ["reg_bike_hourly", "reg_friedman_drift", "reg_trump_approval"])
     for stream in [*public, *regression, *(clusters(*shape) for shape in shapes)]:
         compare(stream, stream.X.to_dict("records"))
     words = np.random.default_rng(0).zipf(1.3, (5000, 20)) % 5000
@@ -133,6 +137,38 @@ def compare_batches(stream, size):
     report(f"batches of {size:,}", seconds, len(y), tables)
 
 
+def late(data):
+    stream = sources.read(data / "streams" / "clf_electricity.csv.gz")
+    rows, delay = stream.X.to_dict("records"), 100
+
+    def run(model, **told):
+        for row, x in enumerate(rows):
+            model.predict_one(x)
+            if row >= delay:
+                model.learn_one(rows[row - delay], stream.y[row - delay], **told)
+
+    seconds = in_turn(lambda: run(new_peer(stream)), lambda: run(new_model(stream), delay=delay))
+    report(f"labels {delay} rows late", seconds, len(rows), ["dicts"])
+
+
+def keys(_):
+    stream = clusters(50_000, 10, 2)
+    rows, X = stream.X.to_dict("records"), stream.X.to_numpy()
+    names = np.random.default_rng(0).integers(1000, size=len(rows)).tolist()
+
+    def a_forest_for_each_key():
+        models = defaultdict(lambda: new_peer(stream))
+        for name, x, y in zip(names, rows, stream.y, strict=True):
+            one_by_one(models[name], [x], [y])
+
+    def keyed():
+        model = KeyedClassifier(seed=1)
+        for part in (slice(start, start + 1000) for start in range(0, len(rows), 1000)):
+            model.step(names[part], X[part], stream.y[part])
+
+    report("1,000 keys", in_turn(a_forest_for_each_key, keyed), len(rows), ["batches of 1,000"])
+
+
 def files(data):
     stream = sources.read(data / "streams" / "clf_electricity.csv.gz")
     ours, peer = (
@@ -152,18 +188,17 @@ def files(data):
         print("; ".join(f"{name} {value * 1e3:.1f} ms" for name, value in times.items()))
         print(f"{own.stat().st_size / 1e3:.0f} kB; ARF {theirs.stat().st_size / 1e3:.0f} kB")
 
-        million = clusters(1_000_000, 10, 2)
-        pl.DataFrame(million.X.to_dict("list") | {"target": million.y}).write_csv(Path(folder, "rows.csv"))
-        evaluate = [
-            "-m",
-            "streambls_services",
-            "evaluate",
-            Path(folder, "rows.csv"),
-            "--target",
-            "target",
-            "--json",
-        ]
-        print(f"evaluate, a million rows of 10 features: {wall_seconds(*evaluate):.1f} s of wall time")
+        compare_evaluate(Path(folder, "rows.csv"))
+
+
+def compare_evaluate(path):
+    million = clusters(1_000_000, 10, 2)
+    pl.DataFrame(million.X.to_dict("list") | {"target": million.y}).write_csv(path)
+    ours = wall_seconds("-m", "streambls_services", "evaluate", path, "--target", "target", "--json")
+    rows, start = iter_csv(path, "target", dict.fromkeys(million.X, float)), time.perf_counter()
+    progressive_val_score(rows, new_peer(million), Accuracy())
+    peer = time.perf_counter() - start
+    print(f"evaluate, a million rows of 10 features: {ours:.1f} s of wall time; river and ARF {peer:.0f} s")
 
 
 def scaling(_):
@@ -192,13 +227,14 @@ def wall_seconds(*arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (streams, batches, files, scaling, start)}
+    parts = {part.__name__: part for part in (streams, batches, late, keys, files, scaling, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("parts", nargs="*", default=list(parts), help=" | ".join(parts))
     arguments = parser.parse_args()
     for kind in (BLSClassifier, BLSRegressor):
         kind().learn_many(*clusters(300, 5, 2)[1:3])
+        kind().predict_one({"x": 1.0})
     with threadpool_limits(1):
         for name in arguments.parts:
             parts[name](arguments.data)
