@@ -23,7 +23,7 @@ _MIN_ROWS_TO_GROW, _MIN_ROWS_TO_SEARCH = 16, 64
 _SEARCHES = 2
 
 # glibc hands freed memory back to the system unless it has seen a block this large freed, and faulting
-# a review's arrays in again each time would take a fifth of the review.
+# a review's arrays in again each time would take a quarter of the review.
 np.empty(6 << 20, np.uint8)
 
 
@@ -78,7 +78,7 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
         # These have been making up for an error that is now gone.
         state.medium.weights[:] = state.fast.weights[:] = 0.0
     _refresh_search(state, sample, relevance)
-    if len(sample.z) >= 64:
+    if len(sample.z) >= _MIN_ROWS_TO_SEARCH:
         state = swap_links(state, link_effects, noise)
     return Review(state, len(sample.z), memory.has_forgotten, gain, n_added, n_removed)
 

@@ -27,7 +27,8 @@ def from_dict(x: Mapping[Any, Any]) -> Rows:
         return reader.rows
     if type(x) is not dict and not isinstance(x, Mapping):
         raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
-    reader.last, layout, values = reader, reader.layout(*x), (*x.values(),)
+    layout, values = reader.layout(*x), (*x.values(),)
+    reader.last = reader  # The last row's buffer is about to change, even if this one is refused.
     try:
         # A sum is the quickest way to learn that all values are Python's own numbers.
         if layout.has_only_numbers and type(sum(values, 0.0)) is float:
@@ -53,7 +54,7 @@ class _Layout:
         self.pack = packer(len(names))
         self._keys = (keys + keys)[self.order]
         self.rows = Rows(self._keys, np.empty((1, len(names))))
-        self.has_only_numbers = False
+        self.has_only_numbers: bool | None = None  # in every row so far
         self._kinds: tuple[type, ...] = ()
         self._texts: list[int] = []
         self._nones: list[int] = []
@@ -68,10 +69,8 @@ class _Layout:
         return values
 
     def _expect(self, kinds: tuple[type, ...]) -> None:
-        # A layout that has needed more than packing is likely to need it again.
-        self.has_only_numbers = not self._kinds and OWN_NUMBERS.issuperset(kinds)
-        if self.has_only_numbers:
-            return
+        if self.has_only_numbers is None:
+            self.has_only_numbers = OWN_NUMBERS.issuperset(kinds)
         if not _PLAIN_KINDS.issuperset(kinds):
             raise TypeError("a value needs more than packing")
         texts = [position for position, kind in enumerate(kinds) if kind is str]
@@ -101,13 +100,12 @@ def _arrange_given(handle: Any, order: Ints, values: Floats) -> bool:
 
 class _Reader:
     def __init__(self) -> None:
-        given = np.empty((1, MAX_FEATURES))
+        given = self._given = np.empty((1, MAX_FEATURES))  # a row's values in the dict's own order
         packer = lru_cache(maxsize=1024)(lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0))
         self.layout = lru_cache(maxsize=128)(partial(_Layout, packer))
         self.last: object = self
         self.copy: Mapping[Any, Any] = {}
         self.rows = Rows(np.zeros(0, np.int64), np.zeros((1, 0)))
-        self._given = given
         self.arrange: Callable[[Ints, Floats], bool] = self._bind_and_arrange
 
     def _bind_and_arrange(self, order: Ints, values: Floats) -> bool:

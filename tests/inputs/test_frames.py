@@ -87,3 +87,11 @@ def test_a_name_may_change_its_kind_from_row_to_row():
 def test_an_unusable_row_is_refused_with_the_cause(x, message):
     with pytest.raises(ValueError, match=message):
         from_dict(x)
+
+
+def test_a_refused_row_leaves_no_trace_in_the_one_before():
+    x = {"a": 1.0, "b": 2.0}
+    expected = cells(from_dict(x))
+    with pytest.raises(ValueError, match="feature 'b' is inf"):
+        from_dict({"a": 5.0, "b": float("inf")})
+    assert cells(from_dict(x)) == expected
