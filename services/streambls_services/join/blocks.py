@@ -78,10 +78,9 @@ class Blocks:
             place -= 1
             n_rows -= self._blocks[place].size
             if place not in self._loose:
-                entries = self._index.between(self._firsts[place], self._end_of(place))
-                edit[numbered_key(_ENTRIES, self._firsts[place])] = _encode_entries(
-                    self._blocks[place], entries
-                )
+                first = self._firsts[place]
+                entries = self._index.between(first, self._end_of(place))
+                edit[numbered_key(_ENTRIES, first)] = _encode_entries(self._blocks[place], entries)
         self._refreshed_from = self._firsts[place] if place else _NO_END
         return not place
 
