@@ -17,8 +17,8 @@ from streambls.storage import stored
 NodeKind = Literal["enhancement", "feature"]
 
 CHUNK_ROWS = 1024
-# malloc reuses arrays of up to 32 MB. Larger ones come as fresh pages, which cost as much as the activations.
-_WIDE_NODES, _WIDE_CHUNK_ROWS = 3000, 320
+# malloc reuses arrays of some 20 MB. Larger ones come as fresh pages, which cost as much as the activations.
+_WIDE_NODES, _WIDE_CHUNK_ROWS = 3000, 240
 # New nodes would merely interpolate a window that is not several times their number.
 _MIN_ROWS_FOR_EACH_NEW_NODE = 4
 
@@ -35,10 +35,10 @@ class Fit:
         self._remember(inputs, self.readout.run(self.graph.activations(inputs), offsets, lessons, out))
 
     def learn(self, inputs: Floats, offsets: Floats, lessons: Floats) -> None:
-        size = _WIDE_CHUNK_ROWS if self.graph.n_nodes > _WIDE_NODES else CHUNK_ROWS
-        for part in chunks(len(inputs), size=size):
-            nodes = self.graph.activations(inputs[part])
-            self._remember(inputs[part], self.readout.learn(nodes, offsets[part], lessons[part]))
+        self._remember(inputs, self.readout.learn(self.graph.activations(inputs), offsets, lessons))
+
+    def learning_chunks(self, stop: int, start: int = 0) -> Iterator[slice]:
+        return chunks(stop, start, _WIDE_CHUNK_ROWS if self.graph.n_nodes > _WIDE_NODES else CHUNK_ROWS)
 
     def grow(self, kind: NodeKind, count: int, width: int, rng: np.random.Generator) -> None:
         sample = self._inputs.last(self._network.warm_up) if len(self._inputs) else np.zeros((1, width))

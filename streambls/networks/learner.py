@@ -95,7 +95,7 @@ class NetworkLearner:
             start = rebuilds[-1]
             self._admit(batch.rows(slice(start)))
             self._rebuild()
-        for part in with_progress(chunks(len(values), start), len(values), "Learning"):
+        for part in with_progress(self.fit.learning_chunks(len(values), start), len(values), "Learning"):
             chunk = batch.rows(part)
             self.fit.learn(self._admit(chunk), chunk.offsets, self._screen(chunk.lessons))
 
@@ -182,7 +182,8 @@ class NetworkLearner:
             guard = LabelGuard(lessons[:, LABEL])
             lessons = guard.screen(lessons)
         fit = self._draw(inputs, float(np.nanmean(lessons[:, LABEL])))
-        fit.learn(inputs, offsets, lessons)
+        for part in fit.learning_chunks(len(inputs)):
+            fit.learn(inputs[part], offsets[part], lessons[part])
         if self.nodes_removed:
             fit.prune(self.nodes_removed)
         self.fit = fit
