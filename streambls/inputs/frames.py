@@ -17,7 +17,7 @@ from streambls.inputs.table import Column, Table, text_code
 from streambls.inputs.times import time_features
 from streambls.inputs.values import NUMBER_KINDS, cells
 
-_FEW_ROWS = 32
+_FEW_ROWS, _FEW_VALUES = 32, 1024
 
 
 def to_table(X: Any) -> Table:
@@ -44,7 +44,9 @@ def _read_directly(X: Any) -> Table | None:
             return _from_columns(names, X.to_numpy(object).T.tolist(), len(X))
     elif is_polars_dataframe(X) and len(X):
         if all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes):
-            return Table(_numeric_columns(*X.columns), np.ascontiguousarray(X.to_numpy(), np.float64))
+            # `to_numpy` wakes polars' threads, which costs more than a few rows do.
+            values = X.rows() if len(X) * X.width <= _FEW_VALUES else X.to_numpy()
+            return Table(_numeric_columns(*X.columns), np.ascontiguousarray(values, np.float64))
         if len(X) <= _FEW_ROWS:
             return _from_columns(X.columns, zip(*X.rows(), strict=True), len(X))
     return None

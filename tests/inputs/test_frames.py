@@ -33,7 +33,7 @@ def cells(rows, row=0):
         lambda rows: pl.DataFrame(rows).cast({"city": pl.Categorical, "n": pl.Decimal(10, 2)}),
     ],
 )
-@pytest.mark.parametrize("repeats", [1, 20])
+@pytest.mark.parametrize("repeats", [1, 200])
 @pytest.mark.parametrize("names", [list(ROWS[0]), ["n", "x"]])
 def test_a_dataframe_reads_as_its_dicts_do(make, repeats, names):
     rows = from_table(to_table(make(ROWS * repeats)[names]))
