@@ -17,18 +17,22 @@ from streambls.inputs.values import NUMBER_KINDS, OWN_NUMBERS, cells
 
 _TEXT = frozenset({str})
 _PLAIN_KINDS = NUMBER_KINDS | {str, type(None)}
+_NO_DICT = object()
 
 
 def from_dict(x: Mapping[Any, Any]) -> Rows:
     """One row. Its values live in a buffer that this thread's next call may overwrite."""
     reader = _local.reader
-    # `learn_one` usually gets the very dict that `predict_one` has just had.
-    if x is reader.last and x == reader.copy:
-        return reader.rows
+    try:
+        # `learn_one` usually gets the very dict that `predict_one` has just had.
+        if x is reader.last and x == reader.copy:
+            return reader.rows
+    except TypeError:
+        pass  # A value has changed to or from pandas' NA, which refuses to be compared.
     if type(x) is not dict and not isinstance(x, Mapping):
         raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
     layout, values = reader.layout(*x), (*x.values(),)
-    reader.last = reader  # The last row's buffer is about to change, even if this one is refused.
+    reader.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
     try:
         # A sum is the quickest way to learn that all values are Python's own numbers.
         if layout.has_only_numbers and type(sum(values, 0.0)) is float:
@@ -54,7 +58,7 @@ class _Layout:
         self.pack = packer(len(names))
         self._keys = (keys + keys)[self.order]
         self.rows = Rows(self._keys, np.empty((1, len(names))))
-        self.has_only_numbers: bool | None = None  # in every row so far
+        self.has_only_numbers: bool | None = None  # Python's own, in every row so far; None before the first
         self._kinds: tuple[type, ...] = ()
         self._texts: list[int] = []
         self._nones: list[int] = []
@@ -69,7 +73,7 @@ class _Layout:
         return values
 
     def _expect(self, kinds: tuple[type, ...]) -> None:
-        if self.has_only_numbers is None:
+        if self.has_only_numbers is not False:
             self.has_only_numbers = OWN_NUMBERS.issuperset(kinds)
         if not _PLAIN_KINDS.issuperset(kinds):
             raise TypeError("a value needs more than packing")
@@ -89,6 +93,7 @@ def _distinct_texts(names: tuple[Any, ...]) -> list[str]:
 
 
 def _read_any(x: Mapping[Any, Any]) -> Rows:
+    """The slow way, which takes every kind of value and can say what is wrong with one."""
     read = [cell for name, value in x.items() for cell in cells(str(name), value)]
     return from_table(Table(tuple(column for column, _ in read), np.array([[value for _, value in read]])))
 
@@ -99,11 +104,13 @@ def _arrange_given(handle: Any, order: Ints, values: Floats) -> bool:
 
 
 class _Reader:
+    """A thread's layouts, and the last dict that it read, with a copy to tell whether that has changed."""
+
     def __init__(self) -> None:
         given = self._given = np.empty((1, MAX_FEATURES))  # a row's values in the dict's own order
         packer = lru_cache(maxsize=1024)(lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0))
         self.layout = lru_cache(maxsize=128)(partial(_Layout, packer))
-        self.last: object = self
+        self.last: object = _NO_DICT
         self.copy: Mapping[Any, Any] = {}
         self.rows = Rows(np.zeros(0, np.int64), np.zeros((1, 0)))
         self.arrange: Callable[[Ints, Floats], bool] = self._bind_and_arrange

@@ -18,6 +18,7 @@ NUMBER_KINDS = OWN_NUMBERS | {Decimal, *(np.dtype(code).type for code in _NUMPY_
 
 _NO_NUMBERS = (str, np.ndarray, np.complexfloating)
 _EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def cells(name: str, value: object) -> Iterator[tuple[Column, float]]:
@@ -26,13 +27,16 @@ def cells(name: str, value: object) -> Iterator[tuple[Column, float]]:
         yield Column(name, True), text_code(value)
     elif is_missing(value):
         return
+    elif type(value) is np.ndarray and value.ndim == 0:
+        yield from cells(name, value[()])
     elif isinstance(value, np.datetime64):
         yield from cells(name, value.astype("datetime64[us]").item())
     elif isinstance(value, timedelta | np.timedelta64):
         yield Column(name), float(value / np.timedelta64(1, "s"))
     elif isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        seconds = (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
+        # Whole microseconds, as a column of times is read: pandas' own times also have nanoseconds.
+        seconds = (moment.replace(tzinfo=None) - _EPOCH) // _MICROSECOND / 10**6
         for suffix, feature in time_features(np.array(seconds)).items():
             yield Column(f"{name}.{suffix}"), float(feature)
     else:

@@ -61,6 +61,24 @@ def test_a_dict_that_is_changed_in_place_is_read_anew():
     assert list(cells(from_dict(x)).values()) == [2.0]
 
 
+def test_a_dict_that_is_changed_in_place_may_gain_and_lose_pandas_s_na():
+    x = {"a": 1.0}
+    for value, expected in [(1.0, [1.0]), (pd.NA, []), (2.0, [2.0])]:
+        x["a"] = value
+        assert list(cells(from_dict(x)).values()) == expected
+
+
+def test_a_time_with_nanoseconds_reads_the_same_in_any_batch():
+    moment = pd.Timestamp("2024-03-31 01:30:00.123456789")
+    few, many = (cells(from_table(to_table(pd.DataFrame({"at": [moment] * n})))) for n in (1, 200))
+    assert few == many == cells(from_dict({"at": moment}))
+
+
+def test_an_array_of_no_dimensions_is_its_value():
+    x = {"a": np.where(True, 2.0, 0.0), "b": np.where(True, "yes", "no"), "c": np.array(np.nan)}
+    assert cells(from_dict(x)) == cells(from_dict({"a": 2.0, "b": "yes"}))
+
+
 def test_a_duration_is_its_seconds():
     for duration in (timedelta(minutes=1), np.timedelta64(60 * 10**9, "ns"), pd.Timedelta(minutes=1)):
         assert cells(from_dict({"wait": duration})) == cells(from_dict({"wait": 60}))
