@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambls.adaptive.fit import Fit, inverse
+from streambls.adaptive.fit import Fit
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats, plus_identity
+from streambls.arrays import Floats
+from streambls.matrices import inverse, plus_identity
 
 _POOLING = 2.0
 _LEAST_VARIANCE = 1e-5

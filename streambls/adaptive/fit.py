@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from streambls.adaptive.nodes import FIRST_INPUT, Nodes, factors
 from streambls.adaptive.state import State, extended, new_copies
@@ -61,15 +60,6 @@ def rearranged(P: Floats, W: Floats, origin: Ints) -> tuple[Floats, Floats]:
     P = P.take(origin, axis=0).take(origin, axis=1) * np.outer(is_old, is_old)
     P.flat[:: len(P) + 1] += ~is_old
     return P, W[origin] * is_old[:, None]
-
-
-def inverse(matrix: Floats) -> Floats:
-    """Of a positive definite matrix, by its Cholesky factor, so that the result is positive definite too."""
-    factor, failed_at = lapack.dpotrf(matrix, lower=True)
-    if failed_at:
-        raise np.linalg.LinAlgError("the matrix is not positive definite")
-    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    return root.T @ root  # type: ignore[no-any-return]
 
 
 def _follow(recursion: Recursion, origin: Ints) -> Recursion:

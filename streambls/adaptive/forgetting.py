@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 
 from streambls.adaptive.evidence import Evidence, evidence_of
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats, plus_identity
+from streambls.arrays import Floats
+from streambls.matrices import plus_identity
 
 _STRETCHES = (32, 64, 128, 256, 512)
 _STANDARD_ERRORS, _BLOCK = 1.25, 8

@@ -6,12 +6,13 @@ import numpy as np
 
 from streambls.adaptive.evidence import noise_variance
 from streambls.adaptive.factors import Guide, Style, draw_factors
-from streambls.adaptive.fit import NEW, Fit, inverse
+from streambls.adaptive.fit import NEW, Fit
 from streambls.adaptive.nodes import FIRST_INPUT, Nodes, join, normalised, single_factor_nodes, take
 from streambls.adaptive.proposals import Effort, propose
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats, Ints, plus_identity
+from streambls.arrays import Floats, Ints
 from streambls.compiled import kernel
+from streambls.matrices import inverse, plus_identity
 from streambls.readout.reshaping import extend
 
 _MOST_PICKS = 32

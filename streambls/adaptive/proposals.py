@@ -23,7 +23,8 @@ from streambls.adaptive.nodes import (
     new_nodes,
 )
 from streambls.adaptive.sample import Sample
-from streambls.arrays import Floats, Ints, Singles, plus_identity
+from streambls.arrays import Floats, Ints, Singles
+from streambls.matrices import plus_identity
 
 _N_CANDIDATES = 48
 

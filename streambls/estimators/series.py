@@ -1,6 +1,5 @@
 """Series of the caller's own library, in and out. pandas and polars skip narwhals, which is slow to wrap."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,8 +8,10 @@ from narwhals import dependencies as native
 from numpy.typing import NDArray
 from river.utils.dataframe import to_native_series
 
+from streambls.estimators.labels import Labels
 
-def to_sequence(values: Any, subject: str) -> Sequence[Any] | NDArray[Any]:
+
+def to_sequence(values: Any, subject: str) -> Labels:
     """A list, an array or any narwhals series, as a flat sequence."""
     if isinstance(values, list | tuple):
         return values

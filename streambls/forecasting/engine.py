@@ -141,8 +141,10 @@ def run(
             _copy(engine.template[: len(row)], row)
         series = view(row, engine.layout)
         _read(engine, work, series, values[i], features[i], learns)
-        is_trial, means = start_trial(series), out[MEANS, i] if out.shape[2] else series.trial
-        if is_trial or out.shape[2]:
+        # Now and then a forecast is kept as a trial for the intervals, even if nobody asked for one.
+        is_trial, is_asked = start_trial(series), out.shape[2] > 0
+        means = out[MEANS, i] if is_asked else series.trial
+        if is_trial or is_asked:
             _forecast(engine, work, series, work.no_features, means, out[SDS, i])
         if is_trial:
             _copy(means, series.trial)

@@ -17,6 +17,7 @@ from streambls.inputs.table import Column, Table, text_code
 from streambls.inputs.times import time_features
 from streambls.inputs.values import NUMBER_KINDS, cells
 
+# Up to these sizes, a frame is read fastest as Python objects.
 _FEW_ROWS, _FEW_VALUES = 32, 1024
 
 

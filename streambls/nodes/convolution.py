@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streambls.arrays import Floats, Singles
+from streambls.matrices import product
 from streambls.nodes.dense import nonzero, random_layer
 from streambls.nodes.graph import Graph
 from streambls.nodes.network import Network, check_counts
-from streambls.products import product
 from streambls.storage import stored
 
 _SAMPLED_IMAGES = 256

@@ -6,8 +6,8 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
+from streambls.matrices import product
 from streambls.nodes.activations import ACTIVATIONS, Activation, fast_sigmoid, fast_tanh, layer_norm
-from streambls.products import product
 from streambls.storage import stored
 
 # BLAS rounds a row differently in batches of different sizes, so it is kept for layers where it pays.

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 
 from streambls.arrays import Floats, Ints
 from streambls.estimators.learner import LABEL, WEIGHT
-from streambls.products import product
+from streambls.matrices import product
 from streambls.readout.coding import Classes, Values
 from streambls.readout.factor import GramMatrix
 from streambls.readout.linear import weighted_design, widening_sums

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from streambls.arrays import Floats, Ints
-from streambls.products import product
+from streambls.matrices import product
 
 # For a model that stands on no other.
 NO_OFFSETS = np.empty((0, 0))

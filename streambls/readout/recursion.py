@@ -14,11 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambls.arrays import Floats, Ints, plus_identity
+from streambls.arrays import Floats, Ints
 from streambls.compiled import internal, kernel
 from streambls.compiled.vectors import DOUBLES, filled, load, store, total, where
+from streambls.matrices import plus_identity
 from streambls.storage import stored
 
+# Stored models are padded to this width, so it can never change.
 LANES = DOUBLES
 _STRIP = 4
 # Smaller weights become zero before they decay into subnormal numbers, which are slow.

@@ -84,6 +84,7 @@ def with_late_labels(batches: Batches, delay: int) -> Batches:
 
 
 def _drop_field(columns: dict[str, Sequence[Any]], name: str) -> None:
+    """As `pop_field`: the name is a column's, or with dots may reach into a column of objects."""
     columns.pop(name, None)
     head, _, rest = name.partition(".")
     pop_field([value for value in columns.get(head, ()) if type(value) is dict], rest)

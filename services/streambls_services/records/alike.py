@@ -80,6 +80,7 @@ def parse_alike(
 
 
 def _decode(values: Sequence[bytes], numeric: tuple[str, ...], others: tuple[str, ...]) -> AlikeRecords:
+    """All cells go through one array of floats, in which zeros stand in for the other fields."""
     decode, width = _decoder(numeric, others), len(numeric) + len(others)
     matrix = np.empty((width, len(values)))
     columns: dict[str, list[Any]] = {name: [] for name in others}

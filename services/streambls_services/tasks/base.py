@@ -97,7 +97,7 @@ class Task(ABC):
         return changes
 
     def forget_changes(self) -> None:
-        """As `changes`, with nothing copied."""
+        """Count changes from now, as after a full snapshot."""
         self.is_replaced = False
         self.model.directory.forget_changes()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streambls.products import product
+from streambls.matrices import product
 
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, lambda matrix: np.repeat(matrix, 2, axis=1)[:, ::2]]
 
