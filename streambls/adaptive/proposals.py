@@ -26,17 +26,16 @@ from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats, Ints, Singles
 from streambls.matrices import plus_identity
 
-_N_CANDIDATES = 48
-
 
 class Effort(NamedTuple):
     n_factors: int
     n_parents: int
+    n_candidates: int
     gain_to_go_on: float  # the share of the noise that a search must explain to earn another
 
 
 # More effort than this gained nothing on values. Class boundaries are harder to find.
-FOR_VALUES, FOR_CLASSES = Effort(96, 48, 0.1), Effort(128, 64, 0.02)
+FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48, 0.1), Effort(128, 64, 64, 0.02)
 
 
 def propose(
@@ -60,8 +59,8 @@ def propose(
         (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32, order="F"),
     )
     # A third of the candidates are children of the constant. Any other parent has one at most.
-    alone = np.argsort(-promise[0])[: _N_CANDIDATES // 3]
-    others = 1 + np.argsort(-promise[1:].max(axis=1))[: _N_CANDIDATES - len(alone)]
+    alone = np.argsort(-promise[0])[: effort.n_candidates // 3]
+    others = 1 + np.argsort(-promise[1:].max(axis=1))[: effort.n_candidates - len(alone)]
     parent, child = np.append(np.zeros_like(alone), others), np.append(alone, promise[others].argmax(axis=1))
     weights, shapes, each = weights[..., parent], shapes[:, parent], np.arange(len(parent))
     weights[:, free[parent], each], shapes[free[parent], each] = new_weights[:, child], new_shapes[child]
