@@ -37,5 +37,7 @@ def series_like(X: Any, values: NDArray[Any]) -> Any:
         return native.get_pandas().Series(values, X.index, copy=False)
     listed = values.tolist() if values.dtype == object else values
     if native.is_polars_dataframe(X):
-        return native.get_polars().Series(values=listed)
+        polars = native.get_polars()
+        is_mixed = values.dtype == object and len(set(map(type, listed)) - {type(None)}) > 1
+        return polars.Series(values=listed, dtype=polars.Object if is_mixed else None)
     return to_native_series(listed, name=None, like=nw.from_native(X))

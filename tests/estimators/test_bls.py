@@ -155,3 +155,9 @@ def test_a_saved_model_goes_on_in_a_new_process_as_if_never_saved(kind, tmp_path
     model.learn_many(X[1600:], y[1600:])
     resumed = load(tmp_path / "model")
     assert dumps(resumed.step(to_table(X), y)) == dumps(model.step(to_table(X), y))
+
+
+@pytest.mark.parametrize("labels", [[1, "a"], [1, 2.5]])
+def test_classes_of_mixed_types_come_back_in_a_polars_series(labels):
+    X = pl.DataFrame({"x": [-1.0, 1.0] * 50})
+    assert BLSClassifier(seed=1).predict_then_learn_many(X, labels * 50).to_list()[-2:] == labels
