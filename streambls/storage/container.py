@@ -11,7 +11,8 @@ import safetensors.numpy
 from streambls.storage.registry import StorageError
 from streambls.storage.tree import Tensors, flatten, rebuild
 
-FORMAT_VERSION = 1
+# The newest that can be read. Each value is written with the lowest that it needs.
+FORMAT_VERSION = 2
 
 # The metadata comes first, after the header's length of eight bytes.
 _SEAL = re.compile(
@@ -21,11 +22,11 @@ _SEAL = re.compile(
 
 def dumps(value: object) -> bytes:
     """Serialise scalars, arrays, collections and `@stored` objects. Anything else is a `TypeError`."""
-    tree, tensors = flatten(value)
+    tree, tensors, version = flatten(value)
     tensors["tree"] = np.frombuffer(tree, np.uint8)
     # The widest items come first, so that every tensor is aligned.
     tensors = dict(sorted(tensors.items(), key=lambda named: -named[1].itemsize))
-    before, after = _around_checksum(_find_seal(_header(tensors)))
+    before, after = _around_checksum(_find_seal(_header(tensors, version)))
     contents = [tensor.data for tensor in tensors.values()]
     return b"".join([before, _checksum(before, after, *contents), after, *contents])
 
@@ -49,9 +50,9 @@ def loads(data: bytes) -> Any:
         raise StorageError(f"its content is malformed ({type(error).__name__}: {error})") from error
 
 
-def _header(tensors: Tensors) -> bytes:
+def _header(tensors: Tensors, version: int) -> bytes:
     """safetensors' own writer would hold two more copies of the tensors, which can be gigabytes."""
-    entries: dict[str, object] = {"__metadata__": {"streambls": f"v{FORMAT_VERSION} {'0' * 64}"}}
+    entries: dict[str, object] = {"__metadata__": {"streambls": f"v{version} {'0' * 64}"}}
     end = 0
     for name, tensor in tensors.items():
         start, end = end, end + tensor.nbytes

@@ -12,17 +12,19 @@ Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
 _names: dict[type, str] = {}
+_versions: dict[type, int] = {}
 
 
 class StorageError(ValueError):
     """Stored bytes cannot be read: they are cut short, altered, newer, or something else altogether."""
 
 
-def stored(name: str) -> Callable[[Class], Class]:
+def stored(name: str, *, since: int = 1) -> Callable[[Class], Class]:
     """Let a plain class, dataclass, NamedTuple or Enum be stored.
 
     The name and the class's attributes go into users' files, so they must outlive any renaming in the code.
     A class may shape what is stored, and read older layouts, with `__getstate__` and `__setstate__`.
+    `since` is the version of the format that brought its present layout, and is for streambls's own classes.
     """
 
     def register(cls: Class) -> Class:
@@ -30,7 +32,7 @@ def stored(name: str) -> Callable[[Class], Class]:
         if (holder.__module__, holder.__qualname__) != (cls.__module__, cls.__qualname__):
             raise ValueError(f"the stored name {name!r} already belongs to {holder.__qualname__}")
         _classes[name] = cls
-        _names[cls] = name
+        _names[cls], _versions[cls] = name, since
         return cls
 
     return register
@@ -43,6 +45,10 @@ def name_of(cls: type) -> str:
             "the class is not marked with @streambls.storage.stored"
         )
     return _names[cls]
+
+
+def version_of(cls: type) -> int:
+    return _versions[cls]
 
 
 def class_named(name: str) -> type:

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Raw, msgpack
 from numpy.typing import NDArray
 
-from streambls.storage.registry import class_named, name_of
+from streambls.storage.registry import class_named, name_of, version_of
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -30,9 +30,10 @@ _MIN_TENSOR_BYTES = 16384
 _TENSOR_TYPES = {"<f8", "<f4", "<i8", "<i4", "<i2", "|i1", "<u8", "<u4", "<u2", "|u1", "|b1"}
 
 
-def flatten(root: object) -> tuple[bytes, Tensors]:
+def flatten(root: object) -> tuple[bytes, Tensors, int]:
+    """The tree, its tensors, and the lowest version of the format that has all their layouts."""
     writer = _Writer()
-    return msgpack.encode(writer.node(root)), writer.tensors
+    return msgpack.encode(writer.node(root)), writer.tensors, writer.version
 
 
 def rebuild(tree: bytes | memoryview, tensors: Tensors) -> Any:
@@ -42,6 +43,7 @@ def rebuild(tree: bytes | memoryview, tensors: Tensors) -> Any:
 class _Writer:
     def __init__(self) -> None:
         self.tensors: Tensors = {}
+        self.version = 1
         # Holding each object keeps its id from passing to another.
         self._written: dict[int, tuple[int, object]] = {}
 
@@ -71,11 +73,13 @@ class _Writer:
             return ["bytearray", bytes(value)]
         if kind is np.random.Generator:
             return ["generator", self.node(value.bit_generator.state)]
+        name = name_of(kind)
+        self.version = max(self.version, version_of(kind))
         if isinstance(value, Enum):
-            return ["enum", name_of(kind), self.node(value.value)]
+            return ["enum", name, self.node(value.value)]
         if isinstance(value, tuple):
-            return ["record", name_of(kind), self.node(value._asdict())]  # type: ignore[attr-defined]
-        return ["object", name_of(kind), self.node(value.__getstate__())]
+            return ["record", name, self.node(value._asdict())]  # type: ignore[attr-defined]
+        return ["object", name, self.node(value.__getstate__())]
 
     def _nodes(self, values: Collection[Any]) -> Raw | list[Any]:
         if _SCALARS.issuperset(map(type, values)):

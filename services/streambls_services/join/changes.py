@@ -50,7 +50,7 @@ class ServedRows:
         )
 
 
-@stored("service.waiting-changes")
+@stored("service.waiting-changes", since=2)
 @dataclass(frozen=True)
 class Changes:
     """The arrays hold entries of an `IdLog`."""
