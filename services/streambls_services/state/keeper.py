@@ -7,7 +7,7 @@ from dataclasses import replace
 from streambls_services.join.store import WaitingStore
 from streambls_services.settings import WorkerSettings
 from streambls_services.shard.shard import Shard
-from streambls_services.shard.state import Entry
+from streambls_services.shard.state import Entry, ShardState
 from streambls_services.state.archive import HOUR_MS, Archived, due_slot
 from streambls_services.state.control import Command
 from streambls_services.state.journal import Journal, Progress, from_offsets
@@ -83,9 +83,7 @@ class Keeper:
             self._archived_at = now
             return
         began = time.perf_counter()
-        oldest_needed = (
-            position if store is None else self._secure_waiting_rows(store, len(shard.state.field_types))
-        )
+        oldest_needed = position if store is None else self._secure_waiting_rows(store, shard.state)
         self._obsolete = {home.journal: oldest_needed, home.control: control_floor}
 
         full = Snapshot(
@@ -118,10 +116,12 @@ class Keeper:
             self._obsolete = {}
             self._on_snapshot(self._full_size + self._delta_size)
 
-    def _secure_waiting_rows(self, store: WaitingStore, n_fields: int) -> int:
+    def _secure_waiting_rows(self, store: WaitingStore, state: ShardState) -> int:
         """Update the snapshot's copy of the rows, and return the oldest position that the rest need."""
         store.save()  # A disk that fell behind the trimmed journal would be of no use.
-        if len(store) <= min(FEW_WAITING_ROWS, FEW_WAITING_VALUES // max(n_fields, 1)):
+        # A row waits with its fields, and with the probability that was served for each class.
+        width = max(len(state.field_types), len(state.task.labels.classes), 1)
+        if len(store) <= min(FEW_WAITING_ROWS, FEW_WAITING_VALUES // width):
             self._waiting = WaitingCopy(self.journal.position, store.export())
             return self.journal.position
         needed = store.needed_position
