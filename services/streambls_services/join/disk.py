@@ -12,13 +12,13 @@ from rocksdict import BlockBasedOptions, DBCompressionType, Options, Rdict, Writ
 from streambls_services.records.codec import TryAgainLater
 
 _MEGABYTE = 1 << 20
-_STAMP = b"\0"
+_STAMP, _MARK = b"\0", b"#"
 
 Edit = dict[bytes, bytes | None]
 """None deletes a key."""
 
 numbered_key = struct.Struct(">cQ").pack
-"""A letter for the kind of value, then a number. Such keys sort by their numbers."""
+"""A sign for the kind of value, then a number. Such keys sort by their numbers."""
 
 
 class DamagedDisk(TryAgainLater):
@@ -50,7 +50,8 @@ def _open(folder: Path) -> Rdict:
 class Disk:
     """An edit is atomic. It is not synced: after a power cut, the latest ones are missing as a whole.
 
-    Contents that bear another stamp, or cannot be opened, are dropped.
+    Contents that bear another stamp, or cannot be opened, are dropped. Each edit moves a mark to the next
+    number, so two marks show that edits between them were lost, as when RocksDB's manifest is cut short.
     """
 
     def __init__(self, folder: Path, stamp: str) -> None:
@@ -64,7 +65,8 @@ class Disk:
                 raise OSError(f"the folder {folder} is in use by another worker") from None
             self._create()
         with suppress(DamagedDisk):
-            if self.read(_STAMP) == self._stamp:
+            if self.read(_STAMP) == self._stamp and len(marks := dict(self.scan(_MARK))) == 1:
+                (self._n_edits,) = marks
                 return
         self.clear()
 
@@ -76,11 +78,14 @@ class Disk:
         """The values of one kind, with their numbers."""
         with self._reading():
             cursor = self._db.iter()
-            cursor.seek(kind)
-            while cursor.valid() and (key := cursor.key()).startswith(kind):
-                yield int.from_bytes(key[1:]), cursor.value()
-                cursor.next()
-            cursor.status()
+            try:
+                cursor.seek(kind)
+                while cursor.valid() and (key := cursor.key()).startswith(kind):
+                    yield int.from_bytes(key[1:]), cursor.value()
+                    cursor.next()
+                cursor.status()
+            finally:
+                del cursor  # In a traceback it would keep the folder locked after `close`.
 
     def write(self, edit: Edit) -> None:
         batch = WriteBatch(raw_mode=True)
@@ -89,6 +94,9 @@ class Disk:
                 batch.delete(key)
             else:
                 batch.put(key, value)
+        batch.delete(numbered_key(_MARK, self._n_edits))
+        self._n_edits += 1
+        batch.put(numbered_key(_MARK, self._n_edits), b"")
         try:
             self._db.write(batch)
         except Exception as error:
@@ -108,7 +116,8 @@ class Disk:
     def _create(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._db = _open(self._folder)
-        self._db[_STAMP] = self._stamp
+        self._n_edits = 0
+        self.write({_STAMP: self._stamp})
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

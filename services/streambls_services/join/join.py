@@ -45,8 +45,9 @@ class Join:
         self._newest: dict[str, tuple[int, int]] = {}  # the number and time of each id's newest event
         self._labelled: set[int] = set()  # rows whose label was held before this batch
         self._look_up(recent)
-        self._events: list[tuple[int, int]] = []  # numbers and times
-        self._in_order = chain(store.index.oldest_first(NUMBER), self._events)
+        self._event_times: list[int] = []
+        # Numbers and times, for finding the oldest row that waits. It takes in events as they are appended.
+        self._in_order = chain(store.index.oldest_first(NUMBER), enumerate(self._event_times, self._first))
         self._finished: dict[int, int] = {}  # the turn at which each event was done with, by number
         self._displaced: list[int] = []  # rows that lost their id to a newer event while they waited
         self._held: dict[int, float] = {}
@@ -64,8 +65,9 @@ class Join:
         records = zip(self._ids, clocks, batch.labels.tolist(), batch.is_event.tolist(), strict=True)
         for record, (id_, clock, label, is_event) in enumerate(records):
             cursor.clock = clock
-            cursor.spent = cursor.spent - ROWS_A_RECORD if cursor.spent > ROWS_A_RECORD else 0
             self._release(is_event)
+            # Only now, so that the end of a batch releases just what the next record would have.
+            cursor.spent = cursor.spent - ROWS_A_RECORD if cursor.spent > ROWS_A_RECORD else 0
             if is_event:
                 self._take_event(id_, label)
             else:
@@ -79,8 +81,8 @@ class Join:
 
     def stage(self, rows: ServedRows) -> Changes:
         """Takes the plan's rows as served, and hands the store what it is to apply after the commit."""
-        numbers, times = np.arange(self._first, self._cursor.next_number), [time for _, time in self._events]
-        events = new_entries(self._digests[self._batch.is_event], times, numbers=numbers)
+        numbers = np.arange(self._first, self._cursor.next_number)
+        events = new_entries(self._digests[self._batch.is_event], self._event_times, numbers=numbers)
         done = np.fromiter(self._finished, np.int64)
         is_fresh = done >= self._first
         fresh = done[is_fresh] - self._first
@@ -125,8 +127,8 @@ class Join:
         cursor.next_number += 1
         if id_ in self._newest and self._newest[id_][0] not in self._finished:
             self._displaced.append(self._newest[id_][0])
-        self._newest[id_] = event = (number, cursor.clock)
-        self._events.append(event)
+        self._newest[id_] = (number, cursor.clock)
+        self._event_times.append(cursor.clock)
         self._event_places.append(len(self._numbers))
         self._numbers.append(number)
         self._labels.append(label)
@@ -235,7 +237,8 @@ class Join:
         parts = [(fresh, unserved.take(events))]
         origins, times = np.full(len(numbers), -1), np.zeros(len(numbers), np.int64)
         origins[fresh] = np.array(self._event_places, np.int64)[events]
-        times[fresh] = batch.times[batch.is_event][events]
+        times[fresh] = np.array(self._event_times, np.int64)[events]
+        times[self._event_places] = batch.times[batch.is_event]
         if len(earlier):
             earlier = earlier[np.argsort(numbers[earlier])]
             entries = self._store.index.at(numbers[earlier])

@@ -5,34 +5,13 @@ import numpy as np
 import pytest
 
 from streambls import storage
-from streambls_services.join import blocks, ids, join, rules, store
+from streambls_services.join import blocks, join, rules
 from streambls_services.join.disk import DamagedDisk
 from streambls_services.join.store import WaitingStore
-from tests.services.shard.driver import Driver, Record, event, label, raw_batch
+from tests.services.join.test_against_dicts import join_with_dicts
+from tests.services.shard.driver import Record, event, label, raw_batch
 
 HOUR = 3_600_000
-
-
-@pytest.fixture(autouse=True)
-def small_limits(monkeypatch):
-    """Short streams fill many blocks, are saved every few batches, and outgrow the room of the index."""
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 100)
-    monkeypatch.setattr(blocks, "LEAST_BLOCK_ROWS", 2)
-    monkeypatch.setattr(store, "UNSAVED_VALUES", 1000)
-    monkeypatch.setattr(ids, "LEAST_ROOM", 4)
-
-
-@pytest.fixture
-def driver(tmp_path):
-    drivers = []
-
-    def start(**settings):
-        drivers.append(Driver(folder=tmp_path / str(len(drivers)), **settings))
-        return drivers[-1]
-
-    yield start
-    for each in drivers:
-        each.store.close()
 
 
 def learned(driver):
@@ -58,24 +37,6 @@ def messy_stream(seed, n=400, n_ids=1200):
     return sorted(records, key=lambda record: record.time)
 
 
-def plain_join(records, window, deadline_label):
-    """Which label each row should be learned with, by the rules and with no regard to order."""
-    newest, early, labels = {}, {}, {}
-    for value, time, is_label, *_ in records:
-        id_ = value["id"]
-        held = early.pop(id_, None)
-        held = held if held and time - held[1] <= window else None
-        if not is_label:
-            newest[id_] = (value["x"], time)
-            labels[value["x"]] = value.get("label", held[0] if held else None)
-        elif id_ not in newest:
-            early[id_] = held or (value["label"], time)
-        elif time - newest[id_][1] <= window and labels[newest[id_][0]] is None:
-            labels[newest[id_][0]] = value["label"]
-    labels = {x: deadline_label if y is None else y for x, y in labels.items()}
-    return sorted((x, y) for x, y in labels.items() if y is not None)
-
-
 @pytest.mark.parametrize("deadline_label", [None, -2])
 @pytest.mark.parametrize("seed", range(2))
 def test_each_label_is_learned_once_whatever_the_batch_size(driver, seed, deadline_label):
@@ -84,7 +45,7 @@ def test_each_label_is_learned_once_whatever_the_batch_size(driver, seed, deadli
         driver(label_window=60, deadline_label=deadline_label).feed(records, size).idle_until(HOUR)
         for size in (1, 7, 10_000)
     ]
-    assert sorted(learned(runs[0])) == plain_join(records, 60_000, deadline_label)
+    assert sorted(learned(runs[0])) == join_with_dicts(records, 60_000, deadline_label)[0]
     for run in runs:
         assert run.model.learned == runs[0].model.learned
         assert run.predictions == runs[0].predictions
@@ -223,6 +184,23 @@ def test_rows_that_fall_due_at_once_are_spread_over_batches(driver, monkeypatch)
     assert learned(run.idle_until(HOUR)) == [(n, 0) for n in range(100)]
 
 
+def test_a_burst_that_a_label_sets_off_does_not_depend_on_the_batch_size(driver, monkeypatch):
+    monkeypatch.setattr(join, "BURST_ROWS", 30)
+    records = [event(n, x=n) for n in range(100)] + [label(n, 1, HOUR) for n in reversed(range(100))]
+    records += [event(f"next{n}", HOUR, x=n) for n in range(10)]
+    whole, split = (driver().feed(records, size).predictions for size in (1000, 200))
+    assert whole == split
+    assert 0 < whole[100]["model_version"] < whole[-1]["model_version"] == 100
+
+
+def test_a_late_label_is_learned_at_the_same_time_whatever_the_batch_size(driver):
+    """Keys retire by these times, and the second event's timestamp runs backwards."""
+    records = [event("a", 5000, x=1, label=1), event("b", 1000, x=2), label("b", 2, 6000)]
+    for size in 1, 3:
+        entries = map(storage.loads, driver().feed(records, size).journal)
+        assert [time for entry in entries for time in entry.rows.times] == [5000, 1000, 5000]
+
+
 def test_ids_are_remembered_from_when_they_finish_and_those_that_wait_are_never_forgotten(
     driver, monkeypatch
 ):
@@ -300,3 +278,30 @@ def test_damage_that_shows_only_when_a_row_is_read_has_the_store_rebuilt(driver,
         run.process(labels)
     run.recover(tmp_path / "0", snapshot, -1)
     assert learned(run.feed(labels)) == [(x, 1) for x in values]
+
+
+def test_damage_that_shows_while_the_store_opens_has_it_emptied(driver, tmp_path):
+    run = driver().feed([event(n, x=n) for n in range(2000)])
+    run.store.save()
+    run.store._disk._db.flush()
+    run.store.close()
+    (table,) = (tmp_path / "0" / "waiting").glob("*.sst")
+    with table.open("r+b") as file:
+        file.seek(table.stat().st_size // 4)  # among the index entries, which sort before the rows
+        file.write(b"nonsense")
+    run.store = WaitingStore(tmp_path / "0", "test")
+    assert (len(run.store), run.store.position) == (0, -1)
+
+
+def test_a_store_that_lost_a_save_between_others_is_emptied(driver, tmp_path):
+    """With its manifest cut short, RocksDB forgets its newest table and still applies the log after it."""
+    run = driver().feed([event("a", x=1), event("b", x=2)])
+    run.store.save()
+    run.store._disk._db.flush()
+    before = shutil.copytree(tmp_path / "0", tmp_path / "holed") / "waiting"
+    run.feed([label("b", 5, HOUR)]).store.save()
+    run.store._disk._db.flush()
+    run.feed([event("c", HOUR, x=3)]).store.save()
+    shutil.copy(max((tmp_path / "0" / "waiting").glob("*.log")), before)
+    with closing(WaitingStore(before.parent, "test")) as holed:
+        assert (len(holed), holed.position) == (0, -1)
