@@ -15,8 +15,8 @@ def uniform(n_rows, width=4):
     return np.random.default_rng(0).uniform(-1, 1, (n_rows, width))
 
 
-def hits(X, y):
-    return BLSClassifier(seed=1).predict_then_learn_many(X, y) == y
+def hits(X, y, seed=1):
+    return BLSClassifier(seed=seed).predict_then_learn_many(X, y) == y
 
 
 def test_nodes_are_the_products_of_their_factors():
@@ -76,7 +76,9 @@ def test_it_grows_the_nodes_of_each_new_concept_all_its_life():
 @pytest.mark.parametrize(("period", "least"), [(5000, 0.96), (500, 0.9)])
 def test_it_follows_a_concept_that_flips_back_and_forth(period, least):
     X = uniform(20_000)
-    assert hits(X, (X[:, 0] > np.sin(3 * X[:, 1])) ^ (np.arange(20_000) // period % 2 == 1)).mean() > least
+    y = (X[:, 0] > np.sin(3 * X[:, 1])) ^ (np.arange(20_000) // period % 2 == 1)
+    # One seed's score varies by a point either way.
+    assert np.mean([hits(X, y, seed) for seed in range(1, 11)]) > least
 
 
 def test_it_follows_a_slowly_turning_boundary():
