@@ -10,4 +10,4 @@ configMapGenerator:
 images:
   - name: streambls
     newName: registry.example.com/streambls
-    newTag: 0.1.0
+    newTag: 0.2.0
