@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.linalg.blas import dgemm, sgemm
 
-from streambls.arrays import Floats
+from streambls.arrays import Bools, Floats
 
 Real = TypeVar("Real", np.float64, np.float32)
 
@@ -29,8 +29,8 @@ def product(left: NDArray[Real], right: NDArray[Real]) -> NDArray[Real]:
     return result
 
 
-def plus_identity(matrix: Floats, times: float = 1.0) -> Floats:
-    """Add to the diagonal, in place."""
+def plus_identity(matrix: Floats, times: float | Bools = 1.0) -> Floats:
+    """Add to the diagonal, or to the marked part of it, in place."""
     matrix.flat[:: len(matrix) + 1] += times
     return matrix
 

@@ -7,6 +7,7 @@ import numpy as np
 from streambls.adaptive.nodes import FIRST_INPUT, Nodes, factors
 from streambls.adaptive.state import State, extended, new_copies
 from streambls.arrays import Floats, Ints
+from streambls.matrices import plus_identity
 from streambls.readout.head import count_outputs
 from streambls.readout.recursion import Recursion, from_posterior, posterior
 
@@ -58,8 +59,7 @@ def rearranged(P: Floats, W: Floats, origin: Ints) -> tuple[Floats, Floats]:
     """The posterior of the activations at `origin`. A NEW one starts from its prior."""
     is_old = origin != NEW
     P = P.take(origin, axis=0).take(origin, axis=1) * np.outer(is_old, is_old)
-    P.flat[:: len(P) + 1] += ~is_old
-    return P, W[origin] * is_old[:, None]
+    return plus_identity(P, ~is_old), W[origin] * is_old[:, None]
 
 
 def _follow(recursion: Recursion, origin: Ints) -> Recursion:

@@ -48,9 +48,9 @@ def take_sample(state: State, n_rows: int) -> Sample:
     z -= scales[:, CENTRE, None]
     z *= scales[:, GAIN, None]
     z[np.isnan(z)] = 0.0
+    z.clip(-CLIP, CLIP, out=z)
     read = np.empty((FIRST_INPUT + len(z), n_rows), np.float32)
-    read[FIRST_INPUT:], read[SQUARED_LENGTH] = z.clip(-CLIP, CLIP, z), np.einsum("ji,ji->i", z, z)
-    read[CONSTANT] = 1
+    read[CONSTANT], read[SQUARED_LENGTH], read[FIRST_INPUT:] = 1, np.einsum("ji,ji->i", z, z), z
     A = np.concatenate([read[:1], z, evaluate(state.nodes, read.T).T]).T
     A *= state.prior
 

@@ -57,7 +57,7 @@ def _from_array(X: NDArray[Any]) -> Table:
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features, not the shape {X.shape}")
     if X.dtype.kind in "biuf":
-        return Table(_numeric_columns(*range(X.shape[1])), np.ascontiguousarray(X, np.float64))
+        return Table(_numbered_columns(X.shape[1]), np.ascontiguousarray(X, np.float64))
     return _from_columns(range(X.shape[1]), X.T, len(X))
 
 
@@ -80,6 +80,11 @@ def _from_frame(frame: nw.DataFrame[Any]) -> Table:
 @lru_cache(maxsize=64, typed=True)
 def _numeric_columns(*names: object) -> tuple[Column, ...]:
     return tuple(Column(str(name)) for name in names)
+
+
+@lru_cache(maxsize=64)
+def _numbered_columns(count: int) -> tuple[Column, ...]:
+    return _numeric_columns(*range(count))
 
 
 def _read_series(name: str, series: nw.Series[Any]) -> Iterable[tuple[Column, Floats]]:
