@@ -5,7 +5,7 @@ A model's state is a NamedTuple of arrays, which Python saves and reshapes, and 
 
 from streambls.compiled.garbage import collect_after_compiling
 from streambls.compiled.handles import bind
-from streambls.compiled.kernels import by_first_argument, internal, kernel, outlined
+from streambls.compiled.kernels import by_first_argument, internal, kernel
 from streambls.compiled.memory import aligned, empty_aligned
 from streambls.compiled.notice import announce_long_waits
 from streambls.compiled.threads import one_blas_thread
@@ -18,7 +18,6 @@ __all__ = [
     "internal",
     "kernel",
     "one_blas_thread",
-    "outlined",
 ]
 
 announce_long_waits()

@@ -64,7 +64,16 @@ class _Handle(numba.types.Type):  # type: ignore[misc]
         return self.state
 
 
+class _Reference(_Handle):
+    """A NamedTuple within a state, by its address. As a value it would be hundreds of words in each call."""
+
+    def __init__(self, state: Any) -> None:
+        self.state, self.instance_class = state, state.instance_class
+        numba.types.Type.__init__(self, f"Reference({state})")
+
+
 extending.register_model(_Handle)(extending.models.OpaqueModel)
+extending.register_model(_Reference)(extending.models.OpaqueModel)
 
 
 @extending.unbox(_Handle)  # type: ignore[untyped-decorator]
@@ -72,36 +81,44 @@ def _unbox_handle(_: Any, address: Any, unboxer: Any) -> Any:
     return extending.NativeValue(unboxer.pyapi.long_as_voidptr(address))
 
 
-# Not an inlined overload, after which numba would drop a kernel's writes to the state's arrays as dead code.
+def _as_read(part: Any) -> Any:
+    return _Reference(part) if isinstance(part, numba.types.BaseNamedTuple) else part
+
+
+# Not inlined overloads, after which numba would drop a kernel's writes to the state's arrays as dead code.
 @extending.infer_getattr
 class _HandleAttributes(AttributeTemplate):  # type: ignore[misc]
     key = _Handle
 
-    def resolve_state(self, handle: _Handle) -> Any:
-        return handle.state
+    def generic_resolve(self, handle: _Handle, name: str) -> Any:
+        if isinstance(handle, _Reference):
+            return _as_read(handle.state[handle.state.fields.index(name)])
+        return numba.types.Tuple([*map(_as_read, handle.state)])
 
 
-@extending.lower_getattr(_Handle, "state")  # type: ignore[untyped-decorator]
-def _read_state(context: Any, builder: Any, handle: _Handle, address: Any) -> Any:
+@extending.lower_getattr_generic(_Handle)  # type: ignore[untyped-decorator]
+def _get_attribute(context: Any, builder: Any, handle: _Handle, address: Any, name: str) -> Any:
+    def read(place: int) -> Any:
+        found = cgutils.gep_inbounds(builder, start, 0, place)
+        if isinstance(_as_read(handle.state[place]), _Reference):
+            return builder.bitcast(found, address.type)
+        return _load_constant(builder, found)
+
     layout = context.get_value_type(handle.state).as_pointer()
+    start = builder.bitcast(address, layout)
+    if isinstance(handle, _Reference):
+        return read(handle.state.fields.index(name))
     # An empty instruction hides the address, so that nothing moves out of a loop that reads the state
     # in each turn. A call with one row would otherwise prepare for every branch that a row can take.
-    hide = ir.FunctionType(layout, [layout])
-    hidden = builder.asm(hide, "", "=r,0", [builder.bitcast(address, layout)], side_effect=True)
-    return _load_constant(builder, hidden)
+    start = builder.asm(ir.FunctionType(layout, [layout]), "", "=r,0", [start], side_effect=True)
+    kinds = numba.types.Tuple([*map(_as_read, handle.state)])
+    return context.make_tuple(builder, kinds, [*map(read, range(len(kinds)))])
 
 
 def _load_constant(builder: Any, address: Any) -> Any:
-    """Word by word, each marked as unchanging, so that it is read where it is used and not before."""
-    layout = address.type.pointee
-    if not isinstance(layout, ir.Aggregate):
-        word = builder.load(address)
-        word.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return word
-    value = layout(ir.Undefined)
-    for place in range(len(layout)):
-        part = _load_constant(builder, cgutils.gep_inbounds(builder, address, 0, place))
-        value = builder.insert_value(value, part, place)
+    """Marked as unchanging, so that it is read where it is used and not before."""
+    value = builder.load(address)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
 
 

@@ -9,7 +9,7 @@ import numba
 from numba import extending
 
 from streambls.compiled.cache import LibraryCache
-from streambls.compiled.linking import LinkOnly
+from streambls.compiled.linking import Entry, LinkOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,16 +18,16 @@ _OPTIONS = {
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
-    # A callee that is not inlined rounds differently when freshly compiled and when loaded from the cache.
-    "forceinline": True,
     "_nrt": False,
+    "pipeline_class": Entry,
 }
 _AS_CALLEE = {"no_cpython_wrapper": True, "pipeline_class": LinkOnly}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing, and so need not count references to its arrays."""
-    dispatcher, callee = numba.njit(function, **_OPTIONS), _callee(function)
+    dispatcher = numba.njit(function, **_OPTIONS)
+    callee: Any = internal(function)
     dispatcher.get_call_template, dispatcher.get_overload = callee.get_call_template, callee.get_overload
     # With no writable folder at all, numba refuses to cache, and each process compiles for itself.
     with suppress(RuntimeError):
@@ -37,15 +37,13 @@ def kernel(function: Function) -> Function:
 
 def internal(function: Function) -> Function:
     """A kernel that only other kernels can call."""
-    return _callee(function)  # type: ignore[no-any-return]
-
-
-def outlined(function: Function) -> Function:
-    """An internal kernel that stays a call, as LLVM's time grows faster than the size of a function.
-
-    Each array costs a call seven words, so it should take few.
-    """
-    return _callee(function, forceinline=False)  # type: ignore[no-any-return]
+    callee = numba.njit(function, **_OPTIONS | _AS_CALLEE)
+    specialise = callee.get_call_template
+    # numba would compile the function again for each constant that it is called with.
+    callee.get_call_template = lambda given, named: specialise(
+        tuple(map(numba.types.unliteral, given)), named
+    )
+    return callee  # type: ignore[no-any-return]
 
 
 def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
@@ -62,13 +60,3 @@ def by_first_argument(choices: dict[type, Any]) -> Callable[..., Any]:
         return choices[first.instance_class].py_func
 
     return choose
-
-
-def _callee(function: Callable[..., Any], **options: bool) -> Any:
-    callee = numba.njit(function, **_OPTIONS | _AS_CALLEE | options)
-    specialise = callee.get_call_template
-    # numba would compile the function again for each constant that it is called with.
-    callee.get_call_template = lambda given, named: specialise(
-        tuple(map(numba.types.unliteral, given)), named
-    )
-    return callee

@@ -1,29 +1,68 @@
-"""Compiling a kernel only as far as its callers need.
+"""Compiling a kernel with no more work than it needs.
 
 numba optimises each function and makes machine code of it, and does both again inside each of its callers.
-Ours are always inlined, so all but the last time would be wasted: about a third of a cold start.
+Ours are optimised once, when they have all been linked into the kernel that Python calls.
 """
 
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import codegen, compiler
 
 
-class LinkOnly(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        context = self.state.targetctx
-        self.state.flags.no_compile = True
-        self.state.library = _Unfinished(context.codegen(), function.__qualname__)
-        result = super().compile_extra(function)
-        # numba finds a callee by its entry point, which may be any built-in that is unique. None calls it.
-        entry_point = [None].count
-        context.insert_user_function(entry_point, result.fndesc, [result.library])
-        return result._replace(entry_point=entry_point)
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """numba looks up its flags dozens of times for each subscript, and its own are slow to compare."""
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self._values == other._values)
 
 
-class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """Only tidy each up, so that there is less to link."""
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._codegen._pass_builder())
+
+    def _optimize_final_module(self) -> None:
+        # A shared callee could be swapped for another kernel's copy, which may round differently.
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = "internal"
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Unfinished(_Whole):
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class Entry(compiler.Compiler):  # type: ignore[misc]
+    library_class: Any = _Whole
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.flags = _Flags(self.state.flags)
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class LinkOnly(Entry):
+    library_class = _Unfinished
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        # numba finds a callee by its entry point, which may be any built-in that is unique. None calls it.
+        entry_point = [None].count
+        self.state.targetctx.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)

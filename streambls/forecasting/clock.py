@@ -8,7 +8,7 @@ so it is held until a later one bears it out.
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import WIDTH, copy
 
 # The number of the latest step and its time on the grid, then the time and the UTC offset of its reading.
@@ -30,7 +30,7 @@ _PATIENCE = 4  # readings
 _FURTHEST = 1e12  # steps
 
 
-@outlined
+@internal
 def note_span(clock: Floats, time: float) -> bool:
     """Learn the interval. Returns whether it has clearly become another, so that the past is of no use."""
     span = time - clock[_ARRIVED] if clock[_HAS_ARRIVED] else 0.0
@@ -97,7 +97,7 @@ def hold(clock: Floats, reading: Floats) -> bool:
     return True
 
 
-@outlined
+@internal
 def advance(clock: Floats, time: float, offset: float) -> tuple[int, int]:
     """Move on to a reading. Returns how many steps of the season it skips, and how late it is.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import MEAN, SCALE, WIDTH, Path, lagged
 from streambls.nodes.activations import fast_tanh
 from streambls.nodes.recurrent import add_product
@@ -51,7 +51,7 @@ def new_correction(n_times: int, rng: np.random.Generator) -> tuple[Correction, 
     return Correction(W, tiers, n_times), new_own(tiers)
 
 
-@outlined
+@internal
 def predict_correction(
     correction: Correction, own: Floats, path: Path, blind: float, before: Floats, now: Floats, work: Floats
 ) -> float:
@@ -79,7 +79,7 @@ def predict_correction(
     return scale * predict_tiers(correction.tiers, own, a, work[_SCORES])  # type: ignore[no-any-return]
 
 
-@outlined
+@internal
 def learn_correction(
     correction: Correction, own: Floats, path: Path, work: Floats, error: float, weight: float
 ) -> None:

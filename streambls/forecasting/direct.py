@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import (
     COUNT,
     HIGH,
@@ -73,7 +73,7 @@ def _count_readouts(steps: int) -> int:
     return steps and steps.bit_length() + 1
 
 
-@outlined
+@internal
 def is_intermittent(direct: Direct, path: Path) -> bool:
     """Whether the series has no season, and zeros among its latest values but nothing below them.
 
@@ -85,7 +85,7 @@ def is_intermittent(direct: Direct, path: Path) -> bool:
     return has_zero and direct.steps > 0 and floor_of(path.facts) == 0 and main_period(path) == 1
 
 
-@outlined
+@internal
 def read_origin(path: Path, work: Floats) -> None:
     """Note what forecasts from the end of the path have in common."""
     known, period, shape = reach(path), main_period(path), work[_SHAPE]
@@ -112,7 +112,7 @@ def read_origin(path: Path, work: Floats) -> None:
                     depth += 1
 
 
-@outlined
+@internal
 def predict_direct(direct: Direct, side: int, path: Path, step: int, work: Floats) -> float:
     """The value `step` after the end of the path, counted from 1, after `read_origin`."""
     forecast, readouts = _read_step(path, step, work), direct.readouts[side, int(work[_SHAPE, _KIND])]
@@ -124,7 +124,7 @@ def predict_direct(direct: Direct, side: int, path: Path, step: int, work: Float
     return forecast
 
 
-@outlined
+@internal
 def learn_direct(
     direct: Direct, side: int, path: Path, step: int, work: Floats, error: float, chance: float, decay: float
 ) -> None:
@@ -202,7 +202,7 @@ def _read_flat_step(path: Path, step: int, means: Floats, a: Floats) -> float:
     return start  # type: ignore[no-any-return]
 
 
-@outlined
+@internal
 def _mean(path: Path, lag: int, width: int) -> float:
     """Of the `width` values that end `lag` before the end of the path."""
     size, total, left = len(path.history), 0.0, width

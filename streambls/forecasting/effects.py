@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import (
     CHANGES,
     COUNT,
@@ -69,7 +69,7 @@ def holds_anchors(length: int) -> bool:
     return length >= _ANCHORS + _ANCHOR
 
 
-@outlined
+@internal
 def anticipate(own: Floats, future: Floats) -> None:
     """From now on, only inputs that have come in advance have effects. The others stay in the twin."""
     for step in range(len(future)):
@@ -84,7 +84,7 @@ def is_left_out(effects: Effects, j: int, latest: Floats, coming: Floats) -> boo
     return bool(coming[j] != coming[j] and effects.presence[j] > 0.9 and abs(latest[j] % 1) > 0)
 
 
-@outlined
+@internal
 def is_complete(effects: Effects, own: Floats, latest: Floats, coming: Floats) -> bool:
     complete = True
     for j in range(WIDTH):
@@ -92,14 +92,14 @@ def is_complete(effects: Effects, own: Floats, latest: Floats, coming: Floats) -
     return complete
 
 
-@outlined
+@internal
 def effect_of(effects: Effects, own: Floats, twin: Path, step: int, features: Floats, work: Floats) -> float:
     """At a step ahead of the twin, counted from 1."""
     _activate(own, _season_at(own, twin, step), features, work[_NOW])
     return own[_UNIT] * _score(effects, own, work[_NOW], work[_SCORES])  # type: ignore[no-any-return]
 
 
-@outlined
+@internal
 def learn_effect(
     effects: Effects, own: Floats, facts: Floats, twin: Path, value: float, features: Floats, work: Floats
 ) -> None:
@@ -168,7 +168,7 @@ def _season_at(own: Floats, twin: Path, step: int) -> float:
     return min(max((total / cycles - twin.facts[MEAN]) / (3 * own[_UNIT]), -5.0), 5.0)
 
 
-@outlined
+@internal
 def _activate(own: Floats, season: float, features: Floats, a: Floats) -> None:
     for j in range(WIDTH):
         a[j] = features[j] if features[j] == features[j] and _has_effect(own, j) else 0.0

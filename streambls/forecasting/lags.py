@@ -6,7 +6,7 @@ None depends on the level, so one read-out serves series of any level and unit.
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, LONG_SEASON, SCALE, SHORT_SEASON, Path, lagged, reach
 
 # Entries of the memory: how far the last value is above each running mean, and each season's usual offset.
@@ -31,7 +31,7 @@ def rank_inputs(lags: int) -> Floats:
     return importance
 
 
-@outlined
+@internal
 def read_lags(path: Path, lags: int, memory: Floats, inputs: Floats) -> None:
     """Fill the inputs for the value that follows the path, and move the memory up to its last value."""
     last, count = lagged(path, 1), path.facts[COUNT] + path.length
@@ -53,7 +53,7 @@ def read_lags(path: Path, lags: int, memory: Floats, inputs: Floats) -> None:
     inputs[0] = 1.0
 
 
-@outlined
+@internal
 def _read_season(path: Path, period: int, offset: Floats, leading: Floats, trailing: Floats) -> None:
     """How the series moved around this point of the last cycle, and of a usual one."""
     if not 0 < period < reach(path) - 1:

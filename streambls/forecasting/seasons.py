@@ -3,7 +3,7 @@
 import math
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, LONG_SEASON, NEXT_SEARCH, SHORT_SEASON, Path, lagged, reach
 
 _MULTIPLES = 6
@@ -12,7 +12,7 @@ _FEW_CYCLES = 8
 _SIGNIFICANT = 7.5
 
 
-@outlined
+@internal
 def search_seasons(path: Path, work: Floats) -> None:
     """Set the shortest clear period, and the multiple of it that repeats best. `work` is (3, history)."""
     facts, n = path.facts, reach(path) - 1

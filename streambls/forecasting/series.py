@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.readout.guard import GUARD_SIZE, SEEN, SPREAD, TYPICAL, believe, ceiling
 from streambls.storage import stored
 
@@ -152,7 +152,7 @@ def revise(series: Series, lag: int, value: float) -> None:
         series.history[place] = value
 
 
-@outlined
+@internal
 def restart(series: Series) -> None:
     """Forget the past values, which say nothing of those to come. The seasons and what was learned stay."""
     for fact in range(N_FACTS):
@@ -169,7 +169,7 @@ def has_broken(facts: Floats, value: float) -> bool:
     return bool(has_woken or facts[_DOUBTS] >= 4 or facts[_QUIET] >= min(24 + facts[CHANGES] / 16, 256))
 
 
-@outlined
+@internal
 def follow_jump(series: Series, value: float) -> None:
     """If the value confirms a doubted one, move the whole past to their level."""
     facts = series.facts
@@ -227,13 +227,13 @@ def is_known(features: Floats) -> bool:
     return known
 
 
-@outlined
+@internal
 def copy(source: Floats, destination: Floats) -> None:
     for j in range(len(source)):
         destination[j] = source[j]
 
 
-@outlined
+@internal
 def clear(floats: Floats) -> None:
     for j in range(len(floats)):
         floats[j] = 0.0

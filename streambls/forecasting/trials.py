@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, outlined
+from streambls.compiled import internal
 from streambls.forecasting.series import COUNT, ERROR, N_TRIALS, Series, draw
 from streambls.readout.intervals import COVERAGE, GAUSSIAN_STRETCH, HALF_WIDTH, track
 
@@ -55,7 +55,7 @@ def network_share(series: Series, step: int) -> float:
     return min(max(share, 0.0), 1.0)
 
 
-@outlined
+@internal
 def score_trials(series: Series, stretches: Floats, value: float) -> None:
     horizon = len(series.ratios)
     length = _MEANS + horizon + min(horizon, FED_STEPS)
@@ -109,7 +109,7 @@ def free_trial(series: Series, counter: Floats) -> int:
     return -1
 
 
-@outlined
+@internal
 def start_trial(series: Series, start: int, means: Floats, departures: Floats) -> None:
     trial, horizon = series.trials[start:], len(series.ratios)
     trial[_ORIGIN], trial[_UNIT] = series.facts[COUNT], series.facts[ERROR]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streambls.arrays import Floats, Ints
-from streambls.compiled import internal, kernel, outlined
+from streambls.compiled import internal, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -86,7 +86,7 @@ def _first_day(year: int, month: int) -> int:
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - _EPOCH_DAY
 
 
-@outlined
+@internal
 def _pair(data: Bytes, at: int, limit: int) -> int:
     value = 10 * (int(data[at]) - _ZERO) + int(data[at + 1]) - _ZERO
     return value if _is_digit(data[at]) and _is_digit(data[at + 1]) and value < limit else _BAD

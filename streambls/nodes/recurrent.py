@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.compiled import internal, kernel, outlined
+from streambls.compiled import internal, kernel
 from streambls.nodes.activations import fast_sigmoid, fast_tanh
 from streambls.nodes.network import check_counts, check_positive
 from streambls.storage import stored
@@ -149,7 +149,7 @@ def _combine(W: Floats, x: Floats, U: Floats, last: Floats, out: Floats) -> None
     add_product(U, last, out)
 
 
-@outlined
+@internal
 def add_product(W: Floats, x: Floats, out: Floats) -> None:
     """out += Wᵀx, over the rows of W."""
     for i in range(len(W)):

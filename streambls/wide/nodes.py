@@ -122,7 +122,7 @@ def multiply(products: Products, X: Singles, A: Singles) -> None:
 @internal
 def activate(layer: Layer, x: Singles, read: Singles, a: Singles) -> None:
     """One event. `read` is scratch space for as many values as there are nodes."""
-    columns, shapes = layer.products
+    columns, shapes = layer.products.columns, layer.products.shapes
     n_products = columns.shape[1]
     for node in range(n_products):
         a[node] = 1
@@ -148,7 +148,7 @@ def activate(layer: Layer, x: Singles, read: Singles, a: Singles) -> None:
 @internal
 def occlude(layer: Layer, x: Singles, usual: Singles, a: Singles, weights: Singles, effects: Floats) -> None:
     """Add to each column's effect what the nodes would lose if it had its usual value."""
-    columns, shapes = layer.products
+    columns, shapes = layer.products.columns, layer.products.shapes
     for node in range(1, columns.shape[1]):
         for left_out in range(N_FACTORS):
             if _is_blank(shapes[:, left_out, node]):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streambls.arrays import Ints
-from streambls.compiled import internal, kernel, outlined
+from streambls.compiled import internal, kernel
 from streambls_services.join.ids import GONE, NUMBER, TIME
 
 HOLD_SHARE = 0.1
@@ -263,7 +263,7 @@ def _finish(walk: Walk, number: int, place: int) -> None:
         )
 
 
-@outlined
+@internal
 def _oldest(progress: Any, stored: Ints, rows: Any, ahead: Ints) -> tuple[int, int]:
     """The number and the time of the first row that waits."""
     while progress.oldest < len(stored):
@@ -312,7 +312,7 @@ def _place_of(rows: Any, number: int) -> int:
     return low if low < len(rows) and rows[low].number == number else -1
 
 
-@outlined
+@internal
 def _push(heap: Ints, value: int) -> None:
     heap[0] += 1
     place = heap[0]
@@ -322,7 +322,7 @@ def _push(heap: Ints, value: int) -> None:
     heap[place] = value
 
 
-@outlined
+@internal
 def _pop_if(heap: Ints, least: int) -> bool:
     """Takes the least value out, if it is this one."""
     if not heap[0] or heap[1] != least:
