@@ -16,7 +16,9 @@ from streambls.readout.reshaping import extend, pick
 
 _MOST_PICKS = 32
 # How many times the gain that chance would give a node must have.
-_ENTRY_BAR = 5.0
+_ENTRY_BAR = 4.0
+# A search has found much if its nodes clear their bars by this many times the noise of one row.
+_MUCH = 20.0
 
 
 class Growing(NamedTuple):
@@ -60,8 +62,8 @@ def add_random_nodes(rng: np.random.Generator, growing: Growing, style: Style, c
 
 def add_useful_nodes(
     rng: np.random.Generator, growing: Growing, relevance: Floats, effort: Effort
-) -> tuple[Growing, float]:
-    """Also returns the share of the noise that the new nodes explain."""
+) -> tuple[Growing, bool]:
+    """Also returns whether it found much."""
     sample, residuals = growing.sample, growing.residuals()
     noise, freedom = noise_variance(sample, residuals, len(growing.P) - growing.P.trace()), sample.freedom
     candidates = propose(rng, growing.fit.nodes, sample, residuals * sample.roots, relevance, effort)
@@ -75,8 +77,9 @@ def add_useful_nodes(
     picks = np.zeros(_MOST_PICKS, np.int64)
     count, gain = pick(trial.C.copy(), trial.moment.copy(), bars, picks)
     if count == 0:
-        return growing, 0.0
-    return _adopt(growing, trial, picks[:count]), gain / (noise * freedom * len(losses))
+        return growing, False
+    picks = picks[:count]
+    return _adopt(growing, trial, picks), bool(gain - bars[picks].sum() > _MUCH * noise * freedom)
 
 
 def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:

@@ -233,11 +233,11 @@ class AdaptiveLearner:
             if self.counts["failures in a row"] >= _MOST_FAILURES:
                 self._start_again("its reviews keep failing")
                 return
-            outcome = Review(self.state, n_rows, has_forgotten=False, gain=0.0, n_added=0, n_removed=0)
+            outcome = Review(self.state, n_rows, False, False, n_added=0, n_removed=0)
         self.counts.update(added=outcome.n_added, removed=outcome.n_removed)
         self._adopt(outcome.state)
         self.state.signals[SURPRISE] = 0.0
-        plan = self.schedule.plan(n_learned, outcome.n_rows, outcome.has_forgotten, outcome.gain > 0.05)
+        plan = self.schedule.plan(n_learned, outcome.n_rows, outcome.has_forgotten, outcome.is_improving)
         clock[REVIEW_AT], clock[ALARM_FROM] = plan
 
     def _start_again(self, reason: str) -> None:
@@ -289,6 +289,7 @@ def _may_need_width(state: State, keys: Ints) -> bool:
         sizes = np.abs(targets - np.median(targets))
         return bool(np.square(sizes / (sizes.mean() + 1e-300)).mean() > 5)
     # A class is rare too if it is mostly one row that a sampler repeats.
-    is_fresh = np.append(True, (np.diff(np.nan_to_num(raw, nan=1e-300), axis=0) != 0).any(axis=1))
-    is_rare = n_learned >= 256 and targets[is_fresh].mean(axis=0).max() > 0.92
+    bits = raw.view(np.int64)
+    is_fresh = (bits[1:] != bits[:-1]).any(axis=1)
+    is_rare = n_learned >= 256 and (is_fresh @ targets[1:]).max() > 0.92 * is_fresh.sum()
     return bool(is_rare or (n_outputs > 5 and n_learned >= 512 and state.signals[DOUBT] > 0.2))

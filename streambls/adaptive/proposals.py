@@ -31,11 +31,12 @@ class Effort(NamedTuple):
     n_factors: int
     n_parents: int
     n_candidates: int
-    gain_to_go_on: float  # the share of the noise that a search must explain to earn another
 
 
 # More effort than this gained nothing on values. Class boundaries are harder to find.
-FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48, 0.1), Effort(128, 64, 64, 0.02)
+FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48), Effort(128, 64, 64)
+# So many rows tell the size of a product well enough.
+_SIZING_ROWS = 256
 
 
 def propose(
@@ -105,6 +106,8 @@ def _promise(rng: np.random.Generator, parents: Singles, children: Singles, resi
     outputs = (odds[:, :-1] < rng.random((len(odds), 1)) * odds[:, -1:]).sum(axis=1)
     parents *= residuals.T[outputs].T
     explained = np.square(parents.T @ children)
-    overlap = np.square(squares.T @ children) / (np.ones(len(squares), np.float32) @ squares + 1e-6)[:, None]
+    step = max(len(parents) // _SIZING_ROWS, 1)
+    squares, children = np.asfortranarray(squares[::step]), np.asfortranarray(children[::step])
+    overlap = np.square(squares.T @ children) / (squares.sum(axis=0) + 1e-6)[:, None]
     children *= children
     return explained / (np.maximum(squares.T @ children - overlap, 0) + 1)  # type: ignore[no-any-return]

@@ -20,8 +20,7 @@ from streambls.arrays import Floats
 from streambls.matrices import extended
 from streambls.storage import stored
 
-_MIN_ROWS_TO_GROW, _MIN_ROWS_TO_SEARCH = 16, 64
-_SEARCHES = 2
+_MIN_ROWS_TO_GROW, _MIN_ROWS_TO_SWAP, _MIN_ROWS_TO_SEARCH = 16, 64, 128
 
 # glibc hands freed memory back to the system unless it has seen a block this large freed, and faulting
 # a review's arrays in again each time would take a quarter of the review.
@@ -40,7 +39,7 @@ class Review(NamedTuple):
     state: State
     n_rows: int  # how many of the latest rows are still believed
     has_forgotten: bool
-    gain: float
+    is_improving: bool
     n_added: int
     n_removed: int
 
@@ -62,10 +61,10 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
     mean_squares = np.einsum("ij,ij->j", sample.z, sample.z) / len(sample.z)
     link_effects = fit.link_effects(mean_squares)
     noise = noise_variance(sample, sample.Y - sample.A @ fit.W, 0) * sample.freedom
-    relevance, gain = _relevance(link_effects), 0.0
+    relevance, is_improving = _relevance(link_effects), False
     if len(sample.z) >= _MIN_ROWS_TO_GROW and mean_squares.any():
         growing = Growing(fit, sample, *memory.of_those_rows.rescaled(change).solve())
-        fit, gain = _grow(rng, growing, relevance, width)
+        fit, is_improving = _grow(rng, growing, relevance, width)
         n_nodes = len(fit.nodes.gains)
         fit = strongest_first(remove_nodes(fit, n_nodes - width.most, max(n_nodes - width.least, 0), noise))
     if not (np.isfinite(fit.W).all() and np.isfinite(fit.P).all()):
@@ -79,23 +78,24 @@ def review(state: State, n_rows: int, interval: int, width: Width, rng: np.rando
         # These have been making up for an error that is now gone.
         state.medium.weights[:] = state.fast.weights[:] = 0.0
     _refresh_search(state, sample, relevance)
-    if len(sample.z) >= _MIN_ROWS_TO_SEARCH:
+    if len(sample.z) >= _MIN_ROWS_TO_SWAP:
         state = swap_links(state, link_effects, noise)
-    return Review(state, len(sample.z), memory.has_forgotten, gain, n_added, n_removed)
+    return Review(state, len(sample.z), memory.has_forgotten, is_improving, n_added, n_removed)
 
 
-def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: Width) -> tuple[Fit, float]:
-    total, searches, n_rows = 0.0, _SEARCHES, len(growing.sample.Y)
+def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: Width) -> tuple[Fit, bool]:
+    """Also returns whether a search found much, which earns it a second."""
+    n_rows = len(growing.sample.Y)
     if (lacking := min(width.least, n_rows) - len(growing.fit.nodes.gains)) > 0:
         growing = add_random_nodes(rng, growing, SMOOTH, lacking)
-        searches = _SEARCHES - 1 if n_rows >= _MIN_ROWS_TO_SEARCH else 0
+        if n_rows < _MIN_ROWS_TO_SEARCH:
+            return growing.fit, False
     effort = FOR_CLASSES if growing.sample.Y.shape[1] > 1 else FOR_VALUES
-    for _ in range(searches):
-        growing, gain = add_useful_nodes(rng, growing, relevance + 1 / len(relevance), effort)
-        total += gain
-        if gain < effort.gain_to_go_on:
-            break
-    return growing.fit, total
+    odds = relevance + 1 / len(relevance)
+    growing, found_much = add_useful_nodes(rng, growing, odds, effort)
+    if found_much:
+        growing = add_useful_nodes(rng, growing, odds, effort)[0]
+    return growing.fit, found_much
 
 
 def _relevance(link_effects: Floats) -> Floats:

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
 from streambls.compiled.kernels import kernel
+from streambls.compiled.memory import address_of
 
 Result = TypeVar("Result")
 
@@ -32,7 +33,7 @@ def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callabl
         _entry_points[key] = function.compile(signature)  # type: ignore[attr-defined]
     memory = np.empty(_MAX_STATE_WORDS, np.int64)
     _store(state, memory)
-    bound = partial(_entry_points[key], memory.ctypes.data)
+    bound = partial(_entry_points[key], address_of(memory))
     # The handle is a bare address, so the function has to keep alive what is behind it.
     vars(bound)["referents"] = (state, memory)
     return _checking(bound, examples) if numba.config.BOUNDSCHECK else bound

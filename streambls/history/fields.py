@@ -59,8 +59,13 @@ class Survey:
         """A field keeps its history for as long as events have it. Those that most events have come first."""
         keys, cells = self._cells()
         order = keys.argsort(kind="stable")
-        distinct, starts = np.unique(keys[order], return_index=True)
-        columns = dict(zip(distinct.tolist(), np.split(cells[order], starts[1:]), strict=False))
+        distinct, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        # Sparse events have thousands of columns, most too rare to be chosen.
+        may_count = counts > np.where(distinct & 1, 1, _FEW_VALUES)
+        if known := (*old.ids, *old.categories, *old.habits):
+            may_count |= np.isin(distinct, known)
+        spans, cells = np.array([distinct, starts, starts + counts]).T[may_count].tolist(), cells[order]
+        columns = {key: cells[start:stop] for key, start, stop in spans}
         ids, categories, is_long = [], [], self.stop > _SHORT_STREAM
         for key in sorted(columns, key=lambda key: (key not in old.ids, -len(columns[key]), key)):
             if key & 1 or (is_long and not (columns[key] % 1).any()):

@@ -13,8 +13,8 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.compiled import bind, kernel
-from streambls.inputs.flatten import MAX_NAME_LENGTH, as_names, flatten_row, is_container
-from streambls.inputs.reader import Reader
+from streambls.inputs.flatten import as_names, flatten_row, is_container
+from streambls.inputs.reader import Reader, count_numbers
 from streambls.inputs.rows import MAX_FEATURES, Rows, check_width, column_key
 from streambls.inputs.schema import Changes, Schema
 from streambls.inputs.table import DERIVED, Column, Memo, Texts
@@ -52,12 +52,16 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
         if not isinstance(x, Mapping):
             raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
     local.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
-    rows = local.layout(schema, schema.steady_stamp, *x).pack(x)
+    layout, names = local.layout, tuple(x)
+    if layout.stamp is not schema.steady_stamp or layout.given != names:
+        layout = local.layout = local.layout_of(schema, schema.steady_stamp, names)
+    rows = layout.pack(x)
     if rows is None:
         rows, is_flat = _read_any(x, schema)
         if not is_flat:  # A change inside an object or an array would go unnoticed.
             return rows
-    local.last, local.copy, local.rows, local.stamp = x, {**x}, rows, schema.stamp
+    local.last, local.copy = x, {**x}
+    local.rows, local.stamp = rows, schema.stamp
     return rows
 
 
@@ -80,8 +84,9 @@ class _Layout:
     Each name has one place. The values that could tell the schema something new go through a `Reader`.
     """
 
-    def __init__(self, local: "_State", schema: Schema, _: object, *keys: Any) -> None:
+    def __init__(self, local: "_State", schema: Schema, stamp: object, keys: tuple[Any, ...]) -> None:
         check_width(len(keys))
+        self.stamp, self.given = stamp, keys
         names = self._names = keys if _TEXT.issuperset(map(type, keys)) else as_names(*keys)
         self._local, self._schema, self._is_old = local, schema, bool(schema.old_inputs)
         self._words: dict[str, int] = {}
@@ -95,7 +100,7 @@ class _Layout:
                 self._times.append(position)
             elif kind:
                 self._words[name] = position
-            elif selection.selects(name) and len(name) <= MAX_NAME_LENGTH and not schema.pixels:
+            elif schema.is_inferred[name]:
                 self._unsteady[name] = position
             elif not name.startswith(DERIVED):
                 (self._strangers if selection.selects_part_of(name) else self._ignored).append(position)
@@ -106,13 +111,13 @@ class _Layout:
     def pack(self, x: Mapping[Any, Any]) -> Rows | None:
         """None if a value needs the slow way."""
         try:
-            values: Sequence[Any] = (*x.values(),)
+            values: Sequence[Any] = tuple(x.values())
             texts = changes = None
             # A sum is the quickest way to learn that all values are Python's own numbers.
             is_plain = self._has_only_numbers and type(total := sum(values, 0.0)) is float
             if is_plain and self._unsteady:
-                reader = Reader(self._schema)
-                is_plain, changes = total == total and reader.count_numbers(self._unsteady), reader.changes
+                changes = count_numbers(self._schema, self._unsteady)
+                is_plain = total == total and changes is not None
             if not is_plain:
                 self._has_only_numbers = False
                 texts, changes = self._convert(values := [*values])
@@ -207,7 +212,7 @@ def _read_any(x: Mapping[Any, Any], schema: Schema, earlier: Changes | None = No
     if earlier:
         reader.changes.update(earlier)
     elif not is_flat and (
-        rows := _local.state.layout(schema, schema.steady_stamp, *flat, *derived).pack(flat | derived)
+        rows := _local.state.layout_of(schema, schema.steady_stamp, (*flat, *derived)).pack(flat | derived)
     ):
         return rows, False
     numbers, codes, seconds, texts = reader.read(flat)
@@ -245,7 +250,8 @@ class _State:
         self.packer = lru_cache(maxsize=1024)(
             lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0)
         )
-        self.layout = lru_cache(maxsize=128)(partial(_Layout, self))
+        self.layout_of = lru_cache(maxsize=128)(partial(_Layout, self))
+        self.layout = _Layout(self, Schema(), None, ())
         self.last: object = _NO_DICT
         self.stamp: object = None
         self.copy: Mapping[Any, Any] = {}

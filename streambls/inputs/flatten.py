@@ -15,11 +15,10 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.inputs.rows import MAX_FEATURES
-from streambls.inputs.schema import Schema
+from streambls.inputs.schema import MAX_NAME_LENGTH, Schema
 from streambls.inputs.values import MAX_EXACT, NUMBER_KINDS
 
 MAX_DEPTH = 16
-MAX_NAME_LENGTH = 256
 
 _SCALARS = NUMBER_KINDS | {str, NoneType}
 _NUMBERS = NUMBER_KINDS | {NoneType}

@@ -1,14 +1,15 @@
 """Reading rows in turn under a schema. This defines what a row means; `batches.py` only does so faster."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from math import nan
 from string import digits
 from typing import Any, NamedTuple
 
 from streambls.inputs.room import Room
 from streambls.inputs.rows import MAX_FEATURES, column_key
-from streambls.inputs.schema import Changes, Field, Schema
+from streambls.inputs.schema import FIXED_TYPES, Changes, Field, Schema
 from streambls.inputs.table import Column, text_code
 from streambls.inputs.values import (
     BLANK,
@@ -108,15 +109,6 @@ class Reader:
                     part.pop(name, None)
         return cells
 
-    def count_numbers(self, names: Iterable[str]) -> bool:
-        """A short cut for a number in each of these unsettled fields. If it fails, drop this reader."""
-        fields, fixed_type = self.schema.fields, self.schema.fixed_type
-        for name in names:
-            if ((field := fields.get(name)) and field.has_codes) or fixed_type(name):
-                return False
-            self.vote(name, "number")
-        return True
-
     def fixed_type(self, name: str) -> str | None:
         field = self.changes.get(name)
         return field.type if field and field.type == "categories" else self.schema.fixed_type(name)
@@ -178,6 +170,20 @@ class Reader:
             self.changes.update(dict.fromkeys(idle))
             self.n_fields -= len(idle)
         return turned_away
+
+
+def count_numbers(schema: Schema, names: Collection[str]) -> Changes | None:
+    """A short cut for a number in each of these inferred fields, or None if that takes a `Reader`."""
+    fields = [*map(_after_number, map(schema.fields.get, names))]
+    is_plain = all(fields) and len(schema.fields) + len(names) <= MAX_FEATURES
+    return dict(zip(names, fields)) if is_plain else None  # noqa: B905 (a keyword doubles the time)
+
+
+@lru_cache(maxsize=4096)
+def _after_number(field: Field | None) -> Field | None:
+    if field and (field.has_codes or field.type in FIXED_TYPES):
+        return None
+    return (field or _NEW_FIELDS["number"]).after("number")
 
 
 def _check_pixels(numbers: dict[str, float], pixels: frozenset[str]) -> None:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args
 
 from streambls.inputs.selection import Selection
+from streambls.inputs.table import Memo
 from streambls.storage import stored
 
 FieldType = Literal["number", "text", "time"]
@@ -13,6 +14,7 @@ FieldType = Literal["number", "text", "time"]
 # string is one.
 FIXED_TYPES = ("categories", "strings")
 
+MAX_NAME_LENGTH = 256
 _MAX_LEAD = _FIRST_DOUBT = 20
 # A field never settles if more than one value in fifty is of another type.
 _DOUBT_OF_A_STRAY, _MAX_DOUBT = 50, 1000
@@ -152,6 +154,7 @@ class Schema:
     def _derive(self) -> None:
         self.declared, *patterns = self.settings.over(self._own)
         self.selection = Selection(*patterns)
+        self.is_inferred = Memo(self._is_inferred)
         # The features of which another value of their own type has nothing to tell, with that type.
         self.steady: dict[str, str] = {}
         self.steady_numbers: set[str] = set()
@@ -159,6 +162,11 @@ class Schema:
             self._note_steadiness(name)
         self.stamp = object()  # another one after each change
         self.steady_stamp = object()  # and after each that may have changed `steady`
+
+    def _is_inferred(self, name: str) -> bool:
+        """Whether nothing but its own values can say how a field is read."""
+        is_special = self.pixels or name in self.declared or name.startswith("future.")
+        return not is_special and len(name) <= MAX_NAME_LENGTH and self.selection.selects(name)
 
     def _note_steadiness(self, name: str) -> None:
         field, kind = self.fields.get(name), self.fixed_type(name)
