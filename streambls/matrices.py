@@ -46,5 +46,7 @@ def inverse(matrix: Floats) -> Floats:
 
 
 def extended(array: Array, axis: int, size: int, fill: float = 0) -> Array:
+    if array.shape[axis] == size:
+        return array.copy()
     extra = (*array.shape[:axis], size - array.shape[axis], *array.shape[axis + 1 :])
     return np.concatenate([array, np.full(extra, fill, array.dtype)], axis)  # type: ignore[return-value]

@@ -7,7 +7,8 @@ import numpy as np
 from streambls.adaptive.nodes import FIRST_INPUT, Nodes, factors
 from streambls.adaptive.state import State, new_copies
 from streambls.arrays import Floats, Ints
-from streambls.matrices import extended, plus_identity
+from streambls.compiled import kernel
+from streambls.matrices import extended
 from streambls.readout.head import count_outputs
 from streambls.readout.recursion import Recursion, from_posterior, posterior
 
@@ -56,15 +57,25 @@ def with_fit(state: State, fit: Fit) -> State:
 
 
 def rearranged(P: Floats, W: Floats, origin: Ints) -> tuple[Floats, Floats]:
-    """The posterior of the activations at `origin`. A NEW one starts from its prior."""
-    is_old = origin != NEW
-    P = P.take(origin, axis=0).take(origin, axis=1) * np.outer(is_old, is_old)
-    return plus_identity(P, ~is_old), W[origin] * is_old[:, None]
+    """The posterior of the activations at `origin`. One that P lacks starts from its prior."""
+    moved = np.zeros((len(origin), len(origin))), np.zeros((len(origin), W.shape[1]))
+    _move(np.ascontiguousarray(P), W, origin, *moved)
+    return moved
+
+
+@kernel
+def _move(P: Floats, W: Floats, origin: Ints, new_P: Floats, new_W: Floats) -> None:
+    for i, row in enumerate(origin):
+        new_P[i, i] = 1.0
+        if 0 <= row < len(P):
+            for j, column in enumerate(origin):
+                new_P[i, j] = P[row, column] if 0 <= column < len(P) else 0.0
+            for output in range(W.shape[1]):
+                new_W[i, output] = W[row, output]
 
 
 def _follow(recursion: Recursion, origin: Ints) -> Recursion:
     """A narrow read-out takes the first activations, and keeps what it knows of those that stay."""
     width = len(recursion.pending)
     origin = extended(origin[:width], 0, width, NEW)
-    P, W = rearranged(*posterior(recursion, width), np.where(origin < width, origin, NEW))
-    return from_posterior(P, W, recursion.decay)
+    return from_posterior(*rearranged(*posterior(recursion, width), origin), recursion.decay)

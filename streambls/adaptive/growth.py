@@ -86,9 +86,7 @@ def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:
     fit, sample = growing.fit, growing.sample
     peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / 2**0.5
     prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.1)
-    nodes, values = normalised(nodes, sample.read)
-    F = values.astype(np.float64)
-    F *= prior * sample.roots
+    nodes, F = normalised(nodes, sample.read, prior * sample.roots[:, 0])
     cross = sample.A.T @ F
     D = growing.P @ cross
     return _Trial(nodes, prior, F, D, plus_identity(F.T @ F - cross.T @ D), F.T @ residuals)

@@ -3,13 +3,14 @@
 One factor gives the usual enhancement node. Products give boxes and local slopes, as trees and splines do.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streambls.arrays import Floats, Ints, Singles
-from streambls.compiled import aligned, empty_aligned, internal, kernel
+from streambls.compiled import empty_aligned, internal, kernel
 from streambls.compiled.vectors import SINGLES, Vector, filled, load, store, where
 from streambls.storage import stored
 
@@ -75,8 +76,12 @@ def join(first: Nodes, second: Nodes) -> Nodes:
 
 def in_whole_vectors(nodes: Nodes) -> Nodes:
     """The nodes as `activate` takes them: with blank ones after them, and their shapes as floats."""
-    padded = join(nodes, new_nodes(*blank_factors(len(nodes.weights), -len(nodes.gains) % SINGLES)))
-    return aligned(padded._replace(shapes=padded.shapes.astype(np.float32)))
+    count = len(nodes.gains)
+    width = count + -count % SINGLES
+    rows = empty_aligned((N_FACTORS * (len(nodes.weights) + 1) + 2, width), np.float32)
+    rows[:, :count], rows[:, count:] = np.concatenate(nodes, axis=None).reshape(len(rows), count), 0
+    factor_rows = rows[:-2].reshape(len(nodes.weights) + 1, N_FACTORS * width)
+    return Nodes(factor_rows[:-1], factor_rows[-1], rows[-2], rows[-1])
 
 
 def evaluate(nodes: Nodes, read: Singles) -> Singles:
@@ -88,20 +93,29 @@ def evaluate(nodes: Nodes, read: Singles) -> Singles:
     return columns[n_read + 1 :, :n_rows].T
 
 
-def normalised(nodes: Nodes, read: Singles) -> tuple[Nodes, Singles]:
-    """New nodes, centred and scaled on these rows, and their values there.
+def normalised(nodes: Nodes, read: Singles, scales: Floats) -> tuple[Nodes, Floats]:
+    """New nodes, centred and scaled on these rows, and their values there times each row's scale."""
+    values, scaled = evaluate(nodes, read), np.empty((len(nodes.gains), len(read)))
+    nodes = Nodes(nodes.weights, nodes.shapes, nodes.centres.copy(), nodes.gains.copy())
+    if len(read):
+        _normalise(np.ascontiguousarray(values.T), scales, nodes.centres, nodes.gains, scaled)
+    return nodes, scaled.T
 
-    A node that is rarely active stays small, so that the ridge holds its weight back until it earns more.
-    """
-    values = evaluate(nodes, read)
-    if not len(values):
-        return nodes, values
-    centres = np.full(len(values), 1 / len(values), np.float32) @ values
-    values -= centres
-    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
-    gains = 1 / np.maximum(np.maximum(spread, np.abs(values).max(axis=0) / 2), np.float32(0.02))
-    values *= gains
-    return nodes._replace(centres=centres, gains=gains), values
+
+@kernel
+def _normalise(values: Singles, scales: Floats, centres: Singles, gains: Singles, out: Floats) -> None:
+    """A node that is rarely active stays small, so the ridge holds its weight back until it earns more."""
+    for node in range(len(values)):
+        own, total, square, peak = values[node], 0.0, 0.0, 0
+        for i in range(len(own)):
+            total += own[i]
+        centre = centres[node] = np.float32(total / len(own))
+        for i in range(len(own)):
+            square += (own[i] - centre) ** 2
+            peak = max(peak, int(abs(own[i] - centre) * 65_536))  # Whole numbers compare in vectors.
+        gain = gains[node] = np.float32(1 / max(math.sqrt(square / len(own)), peak / 65_536 / 2, 0.02))
+        for i in range(len(own)):
+            out[node, i] = (own[i] - centre) * gain * scales[i]
 
 
 @kernel
@@ -144,6 +158,8 @@ def _activate_columns(nodes: Nodes, read: Singles, sums: Singles, out: Singles) 
         _fill(products, 1)
         for factor in range(len(nodes.shapes) // len(out)):
             k = factor * len(out) + node
+            if is_blank(nodes, k):
+                continue
             _fill(sums, nodes.weights[CONSTANT, k])
             for j in range(CONSTANT + 1, len(read)):
                 _add_multiple(sums, nodes.weights[j, k], read[j])
@@ -153,6 +169,15 @@ def _activate_columns(nodes: Nodes, read: Singles, sums: Singles, out: Singles) 
         centre, gain = nodes.centres[node], nodes.gains[node]
         for i in range(0, len(sums), SINGLES):
             store(products, i, _scaled(load(products, i), centre, gain))
+
+
+@internal
+def is_blank(nodes: Nodes, k: int) -> bool:
+    """Whether this factor is the constant 1."""
+    result = nodes.weights[CONSTANT, k] == 1 and nodes.shapes[k] == LINE
+    for j in range(CONSTANT + 1, len(nodes.weights)):
+        result = result and nodes.weights[j, k] == 0
+    return bool(result)
 
 
 @internal

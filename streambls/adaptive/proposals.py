@@ -7,23 +7,13 @@ products rank every such pair at once, and only the best pairs go on to the exac
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from streambls.adaptive.factors import SHARP, Guide, draw_factors
-from streambls.adaptive.nodes import (
-    CONSTANT,
-    LINE,
-    N_FACTORS,
-    SQUARED_LENGTH,
-    Nodes,
-    blank_factors,
-    evaluate,
-    factors,
-    new_nodes,
-)
+from streambls.adaptive.nodes import N_FACTORS, Nodes, blank_factors, evaluate, is_blank, new_nodes, take
 from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats, Ints, Singles
+from streambls.compiled import internal, kernel
 from streambls.matrices import plus_identity
 
 
@@ -51,21 +41,36 @@ def propose(
     wrongness = np.einsum("ij,ij->i", residuals, residuals)
     wrongness /= wrongness.sum() / len(z) + 1e-300
     guide = Guide(wrongness + 0.1, relevance, _slopes(z, sample.Y, wrongness))
-    new_weights, new_shapes = draw_factors(rng, z, guide, SHARP, effort.n_factors)
-    weights, shapes, free = _parents(rng, nodes, new_weights, new_shapes, effort.n_parents)
+    weights, shapes = draw_factors(rng, z, guide, SHARP, effort.n_factors)
+    children = new_nodes(weights[:, None], shapes[None])
+    parents, free = _parents(rng, nodes, children, effort.n_parents)
     promise = _promise(
         rng,
-        evaluate(new_nodes(weights, shapes), read),
-        evaluate(new_nodes(new_weights[:, None], new_shapes[None]), read),
+        evaluate(parents, read),
+        evaluate(children, read),
         (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32, order="F"),
     )
     # A third of the candidates are children of the constant. Any other parent has one at most.
-    alone = np.argsort(-promise[0])[: effort.n_candidates // 3]
-    others = 1 + np.argsort(-promise[1:].max(axis=1))[: effort.n_candidates - len(alone)]
-    parent, child = np.append(np.zeros_like(alone), others), np.append(alone, promise[others].argmax(axis=1))
-    weights, shapes, each = weights[..., parent], shapes[:, parent], np.arange(len(parent))
-    weights[:, free[parent], each], shapes[free[parent], each] = new_weights[:, child], new_shapes[child]
-    return new_nodes(weights, shapes)
+    n_alone = effort.n_candidates // 3
+    others = 1 + (-promise[1:].max(axis=1)).argsort()[: effort.n_candidates - n_alone]
+    parent = np.concatenate([np.zeros(n_alone, np.int64), others])
+    child = np.concatenate([(-promise[0]).argsort()[:n_alone], promise.argmax(axis=1)[others]])
+    candidates = take(parents, parent)
+    _give_children(candidates, free[parent], children, child)
+    return candidates
+
+
+@kernel
+def _give_children(nodes: Nodes, free: Ints, children: Nodes, chosen: Ints) -> None:
+    for node in range(len(chosen)):
+        _copy_factor(children, chosen[node], nodes, free[node] * len(chosen) + node)
+
+
+@internal
+def _copy_factor(source: Nodes, old: int, nodes: Nodes, new: int) -> None:
+    nodes.shapes[new] = source.shapes[old]
+    for j in range(len(nodes.weights)):
+        nodes.weights[j, new] = source.weights[j, old]
 
 
 def _slopes(z: Singles, targets: Floats, wrongness: Floats) -> Floats:
@@ -78,21 +83,28 @@ def _slopes(z: Singles, targets: Floats, wrongness: Floats) -> Floats:
     return np.ascontiguousarray(lapack.dgesv(gram, weighted @ targets)[2].T)
 
 
-def _parents(
-    rng: np.random.Generator, nodes: Nodes, new_weights: Singles, new_shapes: NDArray[np.int32], count: int
-) -> tuple[Singles, NDArray[np.int32], Ints]:
+def _parents(rng: np.random.Generator, nodes: Nodes, children: Nodes, count: int) -> tuple[Nodes, Ints]:
     """The constant, parts of present nodes, and new factors; and which factor of each is free."""
-    weights, shapes = blank_factors(len(new_weights), count)
-    weights[:, 0, 1:], shapes[0, 1:] = new_weights[:, 1:count], new_shapes[1:count]
+    parents, free = new_nodes(*blank_factors(len(nodes.weights), count)), np.empty(count, np.int64)
     present = rng.permutation(len(nodes.gains))[: count * 3 // 4]
-    taken = np.arange(1, 1 + len(present))
-    weights[..., taken], shapes[:, taken] = (part[..., present] for part in factors(nodes))
-    is_blank = ~weights[SQUARED_LENGTH:, :, taken].any(axis=0)
-    free = np.full(count, N_FACTORS - 1)
-    free[taken] = (rng.random(is_blank.shape) + 0.4 * is_blank).argmax(axis=0)
-    weights[:, free[taken], taken], shapes[free[taken], taken] = 0, LINE
-    weights[CONSTANT, free[taken], taken] = 1
-    return weights, shapes, free
+    _fill_parents(parents, free, nodes, present, rng.random((len(present), N_FACTORS)), children)
+    return parents, free
+
+
+@kernel
+def _fill_parents(parents: Nodes, free: Ints, nodes: Nodes, present: Ints, luck: Floats, new: Nodes) -> None:
+    for parent in range(len(free)):
+        free[parent] = N_FACTORS - 1
+        if parent > len(present):
+            _copy_factor(new, parent, parents, parent)
+    for i, node in enumerate(present):
+        for factor in range(N_FACTORS):
+            luck[i, factor] += 0.4 * is_blank(nodes, factor * len(nodes.gains) + node)
+        for factor in range(N_FACTORS):
+            free[1 + i] = factor if luck[i, factor] > luck[i, free[1 + i]] else free[1 + i]
+        for factor in range(N_FACTORS):
+            if factor != free[1 + i]:
+                _copy_factor(nodes, factor * len(nodes.gains) + node, parents, factor * len(free) + 1 + i)
 
 
 def _promise(rng: np.random.Generator, parents: Singles, children: Singles, residuals: Singles) -> Singles:

@@ -14,15 +14,11 @@ def remove_nodes(fit: Fit, least: int, most: int, noise: float) -> Fit:
     if noise > 0:
         # A node that has never been active can go whatever the width.
         is_kept[first:] = fit.P.diagonal()[first:] <= 1 - 1e-12
-    turns = least_useful(fit.P, fit.W, first)
-    for turn, (node, cost) in zip(range(most), turns, strict=False):
-        if turn >= least and cost >= noise:
-            break
-        is_kept[node] = False
+    is_kept[least_useful(fit.P, fit.W, first, least, most, noise)] = False
     if is_kept.all():
         return fit
-    P, W = narrow(fit.P, fit.W, np.flatnonzero(~is_kept))
-    nodes = take(fit.nodes, np.flatnonzero(is_kept[first:]))
+    P, W = narrow(fit.P, fit.W, (~is_kept).nonzero()[0])
+    nodes = take(fit.nodes, is_kept[first:].nonzero()[0])
     return Fit(P, W, fit.prior[is_kept], nodes, fit.origin[is_kept])
 
 

@@ -1,12 +1,13 @@
 """The window's rows as a regression problem for the slow read-out."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streambls.adaptive.nodes import CONSTANT, FIRST_INPUT, SQUARED_LENGTH, evaluate
 from streambls.adaptive.state import LEARNED, State
-from streambls.adaptive.window import WINDOW_ROWS
+from streambls.adaptive.window import WINDOW_ROWS, Window
 from streambls.arrays import Floats, Singles
 from streambls.compiled import kernel
 from streambls.inputs.scale import CENTRE, CLIP, GAIN
@@ -41,26 +42,33 @@ class Sample(NamedTuple):
 
 
 def take_sample(state: State, n_rows: int) -> Sample:
-    window, n_learned, n_outputs = state.window, state.clock[LEARNED], count_outputs(state.head)
-    rows = np.arange(n_learned - n_rows, n_learned) % WINDOW_ROWS
-    scales = state.slots.scales[state.links]
-    z = window.raw.take(rows, axis=0).T.copy()
-    z -= scales[:, CENTRE, None]
-    z *= scales[:, GAIN, None]
-    z[np.isnan(z)] = 0.0
-    z.clip(-CLIP, CLIP, out=z)
-    read = np.empty((FIRST_INPUT + len(z), n_rows), np.float32)
-    read[CONSTANT], read[SQUARED_LENGTH], read[FIRST_INPUT:] = 1, np.einsum("ji,ji->i", z, z), z
-    A = np.concatenate([read[:1], z, evaluate(state.nodes, read.T).T]).T
+    n_learned, n_outputs = state.clock[LEARNED], count_outputs(state.head)
+    read = np.empty((FIRST_INPUT + len(state.links), n_rows), np.float32)
+    Y, roots, losses = np.empty((n_rows, n_outputs)), np.empty((n_rows, 1)), np.empty(n_rows)
+    _read_window(state.window, state.slots.scales[state.links], n_learned - n_rows, read, Y, roots, losses)
+    A = np.concatenate([read[:1], read[FIRST_INPUT:], evaluate(state.nodes, read.T).T], dtype=np.float64).T
     A *= state.prior
-
-    Y = window.targets.take(rows, axis=0)[:, :n_outputs].copy()
-    roots = np.sqrt(window.weights[rows])[:, None]
-    if n_rows == n_learned >= UNGUARDED_ROWS:
-        roots[:UNGUARDED_ROWS] *= _is_plausible(Y)[:UNGUARDED_ROWS, None]
+    if n_outputs == 1 and n_rows == n_learned >= UNGUARDED_ROWS:
+        roots[:UNGUARDED_ROWS] *= _is_plausible(Y)
     _relax(state.head, Y, A @ state.slow.weights[:n_outputs, : A.shape[1]].T + state.offset[:n_outputs])
     A *= roots
-    return Sample(read.T, A, Y * roots, roots, window.losses[rows])
+    return Sample(read.T, A, Y * roots, roots, losses)
+
+
+@kernel
+def _read_window(
+    window: Window, scales: Floats, first: int, read: Singles, Y: Floats, roots: Floats, losses: Floats
+) -> None:
+    for i in range(len(Y)):
+        row, squared_length = (first + i) % WINDOW_ROWS, 0.0
+        for link in range(len(scales)):
+            z = (window.raw[row, link] - scales[link, CENTRE]) * scales[link, GAIN]
+            z = read[FIRST_INPUT + link, i] = min(max(z, -CLIP), CLIP) if z == z else 0.0
+            squared_length += z * z
+        read[CONSTANT, i], read[SQUARED_LENGTH, i] = 1.0, squared_length
+        roots[i, 0], losses[i] = math.sqrt(window.weights[row]), window.losses[row]
+        for output in range(Y.shape[1]):
+            Y[i, output] = window.targets[row, output]
 
 
 def centred(sample: Sample, offset: Floats) -> Sample:
@@ -69,10 +77,10 @@ def centred(sample: Sample, offset: Floats) -> Sample:
 
 def _is_plausible(Y: Floats) -> Floats:
     """The head cannot tell an outlier among the first labels, so they are judged here, by the later ones."""
-    ordered = np.sort(Y, axis=0)
+    ordered, first = np.sort(Y, axis=None), Y[:UNGUARDED_ROWS]
     low, high = ordered[len(Y) // 8], ordered[-1 - len(Y) // 8]
     reach = 20 * (high - low)
-    return ((reach == 0) | ((low - reach <= Y) & (high + reach >= Y))).all(axis=1)  # type: ignore[no-any-return]
+    return (reach == 0) | ((low - reach <= first) & (high + reach >= first))  # type: ignore[no-any-return]
 
 
 @kernel

@@ -34,7 +34,7 @@ UNLINKED_SUM, TARGET, ERRORS, PREDICTION, AS_SERVED = range(5)
 # the rows learned with this scratch space.
 # Effects, if they are wanted, are on the output TOWARD, or else on the highest.
 N_REMEMBERED, N_INPUTS, N_NEW_INPUTS, N_TAUGHT, TOWARD = range(5)
-_MAX_REMEMBERED_VALUES, _FIRST_REVIEW = 4096, 4
+_MAX_REMEMBERED_VALUES = 4096
 
 
 @stored(
@@ -127,7 +127,8 @@ def new_state(head: Head) -> State:
         window=new_window(n_outputs),
         head=head,
         spread=new_spread(),
-        clock=np.array([0, _FIRST_REVIEW, 0, 0]),
+        # The first value sets the level at once.
+        clock=np.array([0, 4 if isinstance(head, ClassHead) else 1, 0, 0]),
         signals=np.zeros(9),
     )
 

@@ -12,7 +12,7 @@ from streambls.matrices import product
 from streambls.readout.coding import Classes, Values
 from streambls.readout.factor import GramMatrix
 from streambls.readout.linear import weighted_design, widening_sums
-from streambls.readout.reshaping import to_prune
+from streambls.readout.reshaping import least_useful
 from streambls.storage import stored
 
 _BLOCK_ROWS = 128
@@ -58,7 +58,7 @@ class GramReadout:
         self._moment, self._weights = np.vstack([self._moment, moment]), None
 
     def prune(self, count: int) -> Ints:
-        removed = to_prune(self._gram.inverse(), self._solve(), count)
+        removed = least_useful(self._gram.inverse(), self._solve(), 1, count, count)
         self._gram.remove(removed)
         self._moment, self._weights = np.delete(self._moment, removed, axis=0), None
         return removed - 1

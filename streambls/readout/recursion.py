@@ -9,15 +9,13 @@ Forgetting relaxes P towards I, so no input can make it grow. With γ = 1, W = (
 """
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streambls.arrays import Floats, Ints
-from streambls.compiled import internal, kernel
+from streambls.arrays import Floats
+from streambls.compiled import empty_aligned, internal, kernel
 from streambls.compiled.vectors import DOUBLES, filled, load, store, total, where
-from streambls.matrices import plus_identity
 from streambls.storage import stored
 
 # Stored models are padded to this width, so it can never change.
@@ -56,22 +54,21 @@ def new_recursion(width: int, n_outputs: int, decay: float = 1.0) -> Recursion:
 
 def from_posterior(P: Floats, W: Floats, decay: float = 1.0) -> Recursion:
     """The recursion that stands at P, of shape (width, width), and W, of shape (width, outputs)."""
-    width, size = len(P), padded(len(P))
-    square = np.eye(size)
-    square[:width, :width] = P if decay == 1 else plus_identity(P / decay**2, 1 - decay**-2)
-    weights = np.zeros((W.shape[1], size))
-    weights[:, :width] = W.T
-    return Recursion(
-        square.take(_layout(size)[0]), np.zeros(size), weights, np.zeros((2, size)), float(decay)
-    )
+    size, n_outputs = padded(len(P)), W.shape[1]
+    end = size * (size + LANES) // 2
+    memory = empty_aligned((end + (3 + n_outputs) * size,), np.float64)
+    rows = memory[end:].reshape(-1, size)
+    rows[:] = 0
+    rows[3:, : len(P)] = W.T
+    _fold(np.ascontiguousarray(P), decay**-2.0, size, memory)
+    return Recursion(memory[:end], rows[0], rows[3:], rows[1:3], float(decay))
 
 
 def posterior(recursion: Recursion, width: int) -> tuple[Floats, Floats]:
     """P and W of the first `width` activations."""
-    pending, kept = recursion.pending[:width], recursion.decay**2
-    P = recursion.triangle.take(_layout(len(recursion.pending))[1][:width, :width])
-    P -= pending[:, None] * pending
-    return plus_identity(kept * P, 1 - kept), recursion.weights[:, :width].T.copy()
+    P = np.empty((width, width))
+    _unfold(recursion.triangle, recursion.pending, recursion.decay**2, P)
+    return P, recursion.weights[:, :width].T.copy()
 
 
 def with_outputs(recursion: Recursion, n_outputs: int) -> Recursion:
@@ -153,11 +150,22 @@ def _advance(recursion: Recursion, a: Floats) -> None:
         store(k, j, load(k, j) + load(row_sums, j) + (1 - kept) * load(a, j))
 
 
-@lru_cache(maxsize=16)
-def _layout(size: int) -> tuple[Ints, Ints]:
-    """Where each entry of the triangle is in the flat square, and each of the square in the triangle."""
-    rows, columns = np.indices((size, size))
-    is_stored = columns // LANES <= rows // LANES
-    position = np.cumsum(is_stored).reshape(size, size) - 1
-    in_square = np.maximum(rows, columns) * size + np.minimum(rows, columns)
-    return in_square[is_stored], np.where(columns <= rows, position, position.T)
+@kernel
+def _fold(P: Floats, undone: float, size: int, triangle: Floats) -> None:
+    """Undo the decay that the next update will apply. The padding is at its prior."""
+    start = 0
+    for i in range(size):
+        length = (i // LANES + 1) * LANES
+        for j in range(length):
+            triangle[start + j] = undone * P[max(i, j), min(i, j)] if max(i, j) < len(P) else 0.0
+        triangle[start + i] += 1 - undone if i < len(P) else 1.0
+        start += length
+
+
+@kernel
+def _unfold(triangle: Floats, pending: Floats, kept: float, P: Floats) -> None:
+    start = 0
+    for i in range(len(P)):
+        for j in range(i + 1):
+            P[i, j] = P[j, i] = kept * (triangle[start + j] - pending[i] * pending[j]) + (1 - kept) * (i == j)
+        start += (i // LANES + 1) * LANES

@@ -22,7 +22,7 @@ from streambls.readout.recursion import (
     update,
     with_outputs,
 )
-from streambls.readout.reshaping import narrow, to_prune, widen
+from streambls.readout.reshaping import least_useful, narrow, widen
 from streambls.storage import stored
 
 
@@ -116,7 +116,7 @@ class RecursiveReadout:
     def prune(self, count: int) -> Ints:
         recursion, _, means, width, _ = self._state
         P, W = posterior(recursion, width)
-        removed = to_prune(P, W[:, 1:] - np.outer(W[:, 0], means[1:]), count)
+        removed = least_useful(P, W[:, 1:] - np.outer(W[:, 0], means[1:]), 1, count, count)
         self._reshape(*narrow(P, W, removed))
         return removed - 1
 

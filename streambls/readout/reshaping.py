@@ -1,7 +1,6 @@
 """Adding and removing nodes without retraining. P and W are those of a `Recursion` with γ = 1."""
 
-from collections.abc import Iterator
-from itertools import islice
+import math
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -33,33 +32,50 @@ def extend(P: Floats, W: Floats, D: Floats, C_inverse: Floats, V: Floats) -> tup
 
 def narrow(P: Floats, W: Floats, removed: Ints) -> tuple[Floats, Floats]:
     """The fit as it would be had these nodes never existed."""
-    kept = np.delete(np.arange(len(P)), removed)
+    is_kept = np.ones(len(P), np.bool_)
+    is_kept[removed] = False
     rows = P[removed]
-    side = rows.take(kept, axis=1)
+    side = rows.compress(is_kept, axis=1)
     share = np.linalg.solve(rows.take(removed, axis=1), side).T
-    return P[np.ix_(kept, kept)] - share @ side, W[kept] - share @ W[removed]
+    return P[is_kept].compress(is_kept, axis=1) - share @ side, W[is_kept] - share @ W[removed]
 
 
-def least_useful(P: Floats, W: Floats, first: int) -> Iterator[tuple[int, float]]:
-    """The nodes from `first` on, in the order to remove them, each with its cost: ‖W_j‖² / P_jj."""
-    variances, W = P.diagonal().copy(), W.copy()
-    barred = np.zeros(len(P))
-    barred[:first] = np.inf
-    # With the picks so far removed, P has become P − removalsᵀ·removals.
-    removals = np.empty((len(P) - first, len(P)))
-    for turn in range(len(removals)):
-        costs = np.minimum(np.einsum("ij,ij->i", W, W) / np.maximum(variances, 1e-100), 1e300)
-        j = int((costs + barred).argmin())
-        yield j, costs[j]
-        barred[j], root = np.inf, max(variances[j], 1e-15 * P[j, j]) ** 0.5
-        removal = removals[turn] = (P[j] - removals[:turn, j] @ removals[:turn]) / root
-        W -= removal[:, None] * (W[j] / root)
-        variances -= removal * removal
+def least_useful(P: Floats, W: Floats, first: int, least: int, most: int, bar: float = 0.0) -> Ints:
+    """Of the nodes from `first` on, those to remove in turn: past the least, while ‖W_j‖² / P_jj < bar."""
+    most = min(most, len(P) - first)
+    chosen, removals = np.empty(most, np.int64), np.empty((most, len(P)))
+    given = np.ascontiguousarray(P), P.diagonal().copy(), W.copy()
+    return chosen[: _choose_removals(*given, first, least, float(bar), chosen, removals)]
 
 
-def to_prune(P: Floats, W: Floats, count: int) -> Ints:
-    """The least useful nodes after the constant."""
-    return np.array([node for node, _ in islice(least_useful(P, W, 1), count)], np.int64)
+@kernel
+def _choose_removals(
+    P: Floats, variances: Floats, W: Floats, first: int, least: int, bar: float, chosen: Ints, R: Floats
+) -> int:
+    """With the nodes that were chosen so far removed, P has become P − RᵀR. Their variances are NaN."""
+    for turn in range(len(chosen)):
+        best, best_cost = -1, math.inf
+        for j in range(first, len(P)):
+            cost = 0.0
+            for weight in W[j]:
+                cost += weight * weight / max(variances[j], 1e-100)
+            if variances[j] == variances[j] and min(cost, 1e300) < best_cost:
+                best, best_cost = j, min(cost, 1e300)
+        if best < 0 or (turn >= least and best_cost >= bar):
+            return turn
+        chosen[turn], removal, root = best, R[turn], math.sqrt(max(variances[best], 1e-15 * P[best, best]))
+        for j in range(len(P)):
+            removal[j] = P[best, j] / root
+        for earlier in R[:turn]:
+            share = earlier[best] / root
+            for j in range(len(P)):
+                removal[j] -= share * earlier[j]
+        removal[best], variances[best] = 0.0, math.nan
+        for j in range(len(P)):
+            variances[j] -= removal[j] ** 2
+            for output in range(W.shape[1]):
+                W[j, output] -= removal[j] / root * W[best, output]
+    return len(chosen)
 
 
 @kernel

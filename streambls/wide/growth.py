@@ -1,7 +1,5 @@
 """Widening the layer on the sample, by block updates, for as long as that pays; then pruning it."""
 
-from itertools import takewhile
-
 import numpy as np
 
 from streambls.arrays import Bools, Floats, Ints, Singles
@@ -254,15 +252,8 @@ class Growth:
         return picks, gain / (2 * self._targets.loss(scores_of(self.W, self.A)) + 1e-300)
 
     def _prune(self) -> None:
-        bar, most = (
-            self._bar / 2.5 * self._noise * self._freedom**0.5,
-            max(len(self.W) // 2, 1),
-        )
-        costs = enumerate(least_useful(self._P, self.W, 1))
-        removed = np.array(
-            [node for _, (node, _) in takewhile(lambda each: each[0] < most and each[1][1] < bar, costs)],
-            np.int64,
-        )
+        bar = self._bar / 2.5 * self._noise * self._freedom**0.5
+        removed = least_useful(self._P, self.W, 1, 0, max(len(self.W) // 2, 1), bar)
         W = narrow(self._P, self.W, removed)[1] if len(removed) else self.W
         kept = np.delete(np.arange(len(self.W)), removed)
         is_kept = np.isin(np.arange(len(self.W)), kept)

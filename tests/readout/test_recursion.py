@@ -78,6 +78,8 @@ def test_the_least_useful_node_raises_the_objective_least():
         return np.square(Y - A @ W).sum() + np.square(W).sum()
 
     rises = [objective(np.delete(A, j, axis=1)) - objective(A) for j in range(8)]
-    picked, costs = np.array(list(least_useful(*ridge(A, Y), 0))[:3]).T
-    assert picked[0] == np.argmin(rises)
-    assert costs.sum() == pytest.approx(objective(np.delete(A, picked.astype(int), axis=1)) - objective(A))
+    P, W = ridge(A, Y)
+    first, second = least_useful(P, W, 0, 2, 2)
+    assert first == np.argmin(rises)
+    cost = objective(np.delete(A, [first, second], axis=1)) - objective(np.delete(A, first, axis=1))
+    assert [len(least_useful(P, W, 0, 1, 2, bar * cost)) for bar in (0.9999, 1.0001)] == [1, 2]
