@@ -20,7 +20,6 @@ from streambls.adaptive.sample import centred, take_sample
 from streambls.adaptive.schedule import Schedule
 from streambls.adaptive.state import (
     ALARM_FROM,
-    DOUBT,
     IS_WILD,
     LEARNED,
     MAX_LINKS,
@@ -249,7 +248,7 @@ class AdaptiveLearner:
 
     def _choose_layers(self, keys: Ints) -> None:
         state, n_learned = self.state, int(self.state.clock[LEARNED])
-        if self.wide and self.wide.is_spent:
+        if self.wide and self.wide.is_spent(self.schedule.last_drift == n_learned):
             rest = n_learned * (1 if keys.max(initial=0) >= FIRST_DERIVED_KEY else 8)
             self.wide_from = n_learned + (0 if self.wide.has_paid else min(rest, _LONGEST_REST))
             added = self.wide.nodes_added
@@ -291,5 +290,4 @@ def _may_need_width(state: State, keys: Ints) -> bool:
     # A class is rare too if it is mostly one row that a sampler repeats.
     bits = raw.view(np.int64)
     is_fresh = (bits[1:] != bits[:-1]).any(axis=1)
-    is_rare = n_learned >= 256 and (is_fresh @ targets[1:]).max() > 0.92 * is_fresh.sum()
-    return bool(is_rare or (n_outputs > 5 and n_learned >= 512 and state.signals[DOUBT] > 0.2))
+    return bool(n_learned >= 256 and (is_fresh @ targets[1:]).max() > 0.92 * is_fresh.sum())

@@ -166,10 +166,12 @@ class Growth:
         averages = (np.bincount(groups, energies) + 0.5) / (np.bincount(groups, determined) + 1)
         precisions = (1 / averages[groups]).clip(0.1 if self._targets.is_logistic else FLAT, 1e4)
         precisions[0] = FLAT
-        moment = self.H @ self.W
-        self._P = inverse(plus_identity(self.H, precisions - self.precisions))
-        self.precisions = precisions
-        self._move_to(self._P @ moment)
+        moment, added, self.precisions = self.H @ self.W, precisions - self.precisions, precisions
+        if self._targets.is_logistic:
+            self._refit(n_steps=4)
+        else:
+            self._P = inverse(plus_identity(self.H, added))
+            self._move_to(self._P @ moment)
 
     def _move_to(self, W: Floats) -> None:
         """To the least of the quadratic. The logistic loss is only like that nearby, so it is refitted."""

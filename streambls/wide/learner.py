@@ -75,15 +75,21 @@ class WideLayer:
     def has_paid(self) -> bool:
         return self.best_ratio < 0.9
 
-    @property
-    def is_spent(self) -> bool:
-        """Whether it has long added nothing, or has stopped adding the much that it did."""
-        return self.n_idle >= (2 if self.has_paid else 6 if self._has_histories else 1)
+    def is_spent(self, has_drifted: bool) -> bool:
+        """Whether it has long added nothing, has stopped adding the much that it did, or has fallen behind."""
+        is_behind = self._has_had_time and self.state.sums[LOSS_WITH] > self.state.sums[LOSS_WITHOUT]
+        if has_drifted and is_behind and not (self.has_paid or self._has_histories):
+            return True
+        return self.n_idle >= (6 if self._has_histories and not self.has_paid else 1 + (self.best_ratio < 1))
 
     @property
     def _has_histories(self) -> bool:
         """They are slow to show their worth, and then most of the cost has been paid anyway."""
         return bool(self.state.keys[-1] >= FIRST_DERIVED_KEY)
+
+    @property
+    def _has_had_time(self) -> bool:
+        return bool(self.state.counts[N_LABELS] >= _LEAST_TRIAL * (1 + len(self.state.keys) // 256))
 
     def make_room(self, n_classes: int) -> None:
         self.room, self._run_rows = n_classes, None
@@ -155,8 +161,7 @@ class WideLayer:
 
     def _judge(self) -> None:
         sums = self.state.sums
-        has_had_time = self.state.counts[N_LABELS] >= _LEAST_TRIAL * (1 + len(self.state.keys) // 256)
-        if has_had_time and sums[LOSS_WITHOUT] >= _VERDICT_LOSS:
+        if self._has_had_time and sums[LOSS_WITHOUT] >= _VERDICT_LOSS:
             ratio = float(sums[LOSS_WITH] / sums[LOSS_WITHOUT])
             most = 0.997 if self._has_histories else 0.98
             self.best_ratio, self.n_idle = (
