@@ -30,6 +30,8 @@ from streambls.inputs.dicts import from_dict
 from streambls.inputs.frames import is_matrix, only_row
 from streambls.learner import Learner
 
+_PLAIN_KINDS = {bool}, {int}, {float}
+
 
 class Classifier(Estimator, base.Classifier):
     task = "classification"
@@ -153,5 +155,6 @@ def _room(n_classes: int) -> int:
 
 def _series_of(classes: list[Any], places: Ints | list[int], X: Any) -> Any:
     """Labels keep their types, so mixed ones, and None before the first label, need an array of objects."""
-    is_plain = set(map(type, classes)) in ({bool}, {int}, {float}) and -1 not in places
-    return series_like(X, (np.array(classes) if is_plain else np.fromiter([*classes, None], object))[places])
+    is_plain = set(map(type, classes)) in _PLAIN_KINDS and -1 not in places
+    labels = np.array(classes) if is_plain else np.fromiter([*classes, None], object)
+    return series_like(X, labels.take(places))

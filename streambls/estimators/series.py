@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from river.utils.dataframe import to_native_series
 
 from streambls.estimators.labels import Labels
+from streambls.inputs import pandas_blocks
 from streambls.inputs.frames import is_matrix, library_of
 
 
@@ -32,10 +33,12 @@ def to_sequence(values: Any, subject: str) -> Labels:
 
 def series_like(X: Any, values: NDArray[Any]) -> Any:
     """A series of X's kind, with its index if it has one, or the array itself for an array."""
+    if (library := library_of(X.__class__)) == "pandas":
+        if values.dtype != object and pandas_blocks.are_known():
+            return pandas_blocks.numeric_series(X, values)
+        return native.get_pandas().Series(values, X.index, copy=False)
     if is_matrix(X):
         return values
-    if (library := library_of(X.__class__)) == "pandas":
-        return native.get_pandas().Series(values, X.index, copy=False)
     listed = values.tolist() if values.dtype == object else values
     if library == "polars":
         polars = native.get_polars()

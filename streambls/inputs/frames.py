@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from river.utils.dataframe import to_numpy
 
+from streambls.inputs import pandas_blocks
 from streambls.inputs.batches import BatchReader
 from streambls.inputs.flatten import Block, are_exact, as_names, to_numbers
 from streambls.inputs.reader import FieldError, Reader
@@ -157,8 +158,9 @@ def _few_rows(X: Any, schema: Schema, most: int = _FEW_ROWS) -> tuple[tuple[str,
         names = as_names(*X.columns.tolist())
         if _has_new(names, schema) and any(dtype == "category" for dtype in X.dtypes.tolist()):
             return None
-        is_mixed_row = len(X) == 1 and not schema.steady_numbers.issuperset(names)
-        rows = X.iloc[0].to_numpy()[None] if is_mixed_row else X.to_numpy()
+        if len(X) == 1 and pandas_blocks.are_known():
+            return names, [pandas_blocks.first_row(X)]
+        rows = X.to_numpy()
         # Among floats, a long integer has lost its last digits.
         is_sound = rows.dtype == object or (rows.dtype.kind in "biuf" and are_exact(rows))
         return (names, rows) if is_sound else None
@@ -173,6 +175,8 @@ def _few_rows(X: Any, schema: Schema, most: int = _FEW_ROWS) -> tuple[tuple[str,
 
 
 def _has_new(names: Iterable[str], schema: Schema) -> bool:
+    if schema.steady_numbers.issuperset(names):
+        return False
     return any(map(schema.selection.selects, filterfalse(schema.fields.__contains__, names)))
 
 

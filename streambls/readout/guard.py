@@ -25,6 +25,12 @@ def ceiling(guard: Floats) -> float:
 
 
 @kernel
+def noise_of(guard: Floats) -> float:
+    """The unit in which to weigh evidence. Between a heavy tail's large errors, the spread is far too low."""
+    return max(guard[SPREAD], guard[_RECORD] / 4)  # type: ignore[no-any-return]
+
+
+@kernel
 def believe(guard: Floats, error: float) -> float:
     """Note an error, and return as much of it as should be learned."""
     guard[SEEN] += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from streambls.arrays import Floats
 from streambls.compiled import kernel
-from streambls.readout.guard import GUARD_SIZE, SEEN, SPREAD, TYPICAL, believe
+from streambls.readout.guard import GUARD_SIZE, SEEN, SPREAD, TYPICAL, believe, noise_of
 from streambls.readout.mixture import new_shares, reweigh
 from streambls.readout.recursion import Recursion, new_recursion, update
 from streambls.storage import stored
@@ -83,13 +83,13 @@ def learn_value(
         target[0] = out[MEAN] + error
 
     # Squared errors judge the experts, since absolute ones would favour those that give the median.
-    departures, spare, unit = work[-2], work[-1], guard[SPREAD]
+    departures, spare, unit = work[-2], work[-1], noise_of(guard)
     for expert in range(len(head.shares)):
         spare[expert] = 2 * min(abs(target[0] - scores[expert, 0]) / unit, 1e6) ** 2
         departures[expert] = min(max(departures[expert] / unit, -100.0), 100.0)
     reweigh(head.shares, spare, weight)
     spare[0] = error / unit
-    update(head.combination, departures, spare, count_values(head), weight / max(1.0, abs(spare[0]) / 4))
+    update(head.combination, departures, spare, count_values(head), weight)
 
 
 @kernel

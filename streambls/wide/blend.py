@@ -9,7 +9,6 @@ import math
 from streambls.arrays import Floats
 from streambls.compiled import internal
 from streambls.history.terms import to_log_chances
-from streambls.readout.guard import SPREAD
 from streambls.readout.recursion import update
 from streambls.wide.state import (
     BIAS,
@@ -86,7 +85,7 @@ def blend_value(s: State, work: Work, narrow: float) -> float:
     wide, terms = narrow, work.x[work.score_columns[0]] if work.score_columns[0] >= 0 else math.nan
     if len(work.weights):
         wide = min(max(s.scale[CENTRE] + s.scale[DEVIATION] * work.scores[0], s.scale[LEAST]), s.scale[MOST])
-    work.step[WIDE], work.step[BIAS] = WIDE_SCALE * (wide - narrow), 0.05 * s.guard[SPREAD]
+    work.step[WIDE] = WIDE_SCALE * (wide - narrow)
     work.step[TERMS] = TERMS_SCALE * (terms - narrow) if terms == terms else 0.0
     blended = narrow
     for j in range(N_BLENDED):

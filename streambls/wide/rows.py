@@ -11,7 +11,7 @@ from streambls.history.rows import place_among
 from streambls.inputs.directory import NONE
 from streambls.inputs.rows import FIRST_DERIVED_KEY
 from streambls.learner import DELAY, IS_BLIND, LABEL, REPEATED, WEIGHT
-from streambls.readout.guard import SEEN, SPREAD, TYPICAL, UNGUARDED_ROWS, believe
+from streambls.readout.guard import SEEN, TYPICAL, UNGUARDED_ROWS, believe, noise_of
 from streambls.readout.intervals import MEAN
 from streambls.readout.probabilities import log_odds_of
 from streambls.readout.spread import cell_of, emit_quantiles, learn_spread, scale_of
@@ -178,7 +178,7 @@ def _learn_value(
 ) -> None:
     blended = blend_value(s, work, narrow)
     served = narrow + share_of_blend(s) * (blended - narrow)
-    unit = s.guard[SPREAD]
+    unit = noise_of(s.guard)
     error = believe(s.guard, label - served)
     if s.guard[SEEN] >= UNGUARDED_ROWS:
         # If it is the answer that was wild, the label is still believed as far as earlier ones reach.

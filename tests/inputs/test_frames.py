@@ -6,7 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from streambls.inputs import dicts
+from streambls import BLSRegressor
+from streambls.inputs import dicts, pandas_blocks
 from streambls.inputs.frames import only_row, reading, to_table
 from streambls.inputs.rows import MAX_FEATURES, from_table
 from streambls.inputs.schema import Schema
@@ -142,3 +143,17 @@ def test_short_frames_read_as_dicts_do_before_and_after_their_fields_settle(make
         with reading(part, schema) as table:
             assert cells(from_table(table)) == expected
     assert schema.steady.keys() >= set(names) - {"city"}
+
+
+@pytest.mark.parametrize("are_known", [True, False])
+def test_one_pandas_row_of_each_kind_of_column_gives_what_the_whole_frame_does(monkeypatch, are_known):
+    monkeypatch.setattr(pandas_blocks, "are_known", lambda: are_known)
+    rng, times = np.random.default_rng(0), pd.date_range("2024-01-01", periods=60, freq="7h")
+    X = pd.DataFrame(rng.normal(size=(60, 3)), [f"r{i}" for i in range(60)], ["a", "b", "c"])
+    X.insert(1, "count", pd.array([1, None, 3] * 20, "Int64"))
+    X = X.assign(single=X.a.astype("f4"), flag=X.b > 0, card=2**60 + np.arange(60) % 2, city=["x", None] * 30)
+    X = X.assign(at=times, local=times.tz_localize("Asia/Tokyo"), wait=times - times[0], kind=[7, 8] * 30)
+    X, y = X.astype({"kind": "category"}), rng.normal(size=60)
+    model = BLSRegressor(seed=1)
+    singly = pd.concat([model.predict_then_learn_many(X[i : i + 1], y[i : i + 1]) for i in range(60)])
+    pd.testing.assert_series_equal(singly, BLSRegressor(seed=1).predict_then_learn_many(X, y))
