@@ -9,6 +9,7 @@ from typing import Any
 
 from numba import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _LIBRARY = Path(__file__).parent.parent
 
@@ -22,6 +23,12 @@ class LibraryCache(FunctionCache):  # type: ignore[misc]
         # numba would run code that was cached without bounds checks when asked for them, and the reverse.
         name = self._impl.filename_base + ("-checked" if config.BOUNDSCHECK else "")
         self._cache_file = _LenientIndex(self._cache_path, name, digest)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which takes a quarter of a warm start."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _LenientIndex(IndexDataCacheFile):  # type: ignore[misc]

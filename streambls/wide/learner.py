@@ -76,7 +76,7 @@ class WideLayer:
         return self.best_ratio < 0.9
 
     def is_spent(self, has_drifted: bool) -> bool:
-        """Whether it has long added nothing, has stopped adding the much that it did, or has fallen behind."""
+        """Whether it has long added nothing, no longer adds the much that it did, or has fallen behind."""
         is_behind = self._has_had_time and self.state.sums[LOSS_WITH] > self.state.sums[LOSS_WITHOUT]
         if has_drifted and is_behind and not (self.has_paid or self._has_histories):
             return True
