@@ -20,12 +20,14 @@ from streambls.adaptive.sample import centred, take_sample
 from streambls.adaptive.schedule import Schedule
 from streambls.adaptive.state import (
     ALARM_FROM,
+    DOUBT,
     IS_WILD,
     LEARNED,
     MAX_LINKS,
     N_EXPERTS,
     N_INPUTS,
     N_NEW_INPUTS,
+    NEAREST,
     REVIEW_AT,
     SURPRISE,
     TOWARD,
@@ -287,6 +289,10 @@ def _may_need_width(state: State, keys: Ints) -> bool:
     if isinstance(state.head, ValueHead):
         sizes = np.abs(targets - np.median(targets))
         return bool(np.square(sizes / (sizes.mean() + 1e-300)).mean() > 5)
+    # Where near rows tell more than the read-outs do, many classes are tangled, and not just noisy.
+    is_confused = n_outputs > 5 and n_learned >= 512 and state.signals[DOUBT] > 0.2
+    if is_confused and state.head.shares[NEAREST:].sum() > 0.5:
+        return True
     # A class is rare too if it is mostly one row that a sampler repeats.
     bits = raw.view(np.int64)
     is_fresh = (bits[1:] != bits[:-1]).any(axis=1)

@@ -11,6 +11,7 @@ from streambls.adaptive.state import (
     ALARM_FROM,
     AS_SERVED,
     COPIED_AT,
+    DOUBT,
     ERRORS,
     FAST,
     HELD,
@@ -218,6 +219,8 @@ def _teach_head(s: State, work: Work, label: float, weight: float, delay: int) -
         _emit(s, work, scores, prediction)
     for j in range(0 if delay else max(count_outputs(s.head), 2)):
         prediction[j] = work.vectors[PREDICTION, j]
+    if has_classes(s.head) and label < count_outputs(s.head):
+        s.signals[DOUBT] += (1 - work.vectors[PREDICTION, int(label)] - s.signals[DOUBT]) / 256
     # What it would learn from the last few labels is stale when served, so late labels move it less.
     learn(s.head, scores, work.head, prediction, label, weight / (1 + min(max(delay, 0), 100) / 5), target)
     if not has_classes(s.head) and s.clock[LEARNED]:

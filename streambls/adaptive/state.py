@@ -26,8 +26,8 @@ MAX_LINKS = 64
 LEARNED, REVIEW_AT, ALARM_FROM, COPIED_AT = range(4)
 # Entries of `State.signals`. HELD is the weight of the rows that the slow read-out stands for. Then come
 # the range of the targets, how many are behind that, and whether the read-out has gone far outside it.
-# One more is spare.
-MEAN_WEIGHT, HELD, USUAL_LOSS, SURPRISE, LEAST, MOST, N_RANGED, IS_WILD = range(8)
+# DOUBT is the chance that was lately given to wrong classes.
+MEAN_WEIGHT, HELD, USUAL_LOSS, SURPRISE, LEAST, MOST, N_RANGED, IS_WILD, DOUBT = range(9)
 # Rows of `Work.vectors`.
 UNLINKED_SUM, TARGET, ERRORS, PREDICTION, AS_SERVED = range(5)
 # Entries of `Work.counts`: the length of the last row (or −1), its inputs and those of them that are new;

@@ -9,6 +9,7 @@ import math
 from streambls.arrays import Floats
 from streambls.compiled import internal
 from streambls.history.terms import to_log_chances
+from streambls.readout.guard import SEEN, SPREAD
 from streambls.readout.recursion import update
 from streambls.wide.state import (
     BIAS,
@@ -30,7 +31,7 @@ from streambls.wide.state import (
     Work,
 )
 
-_LEAST_LOG = -14.0
+_LEAST_LOG, _ROWS_TO_SEE_A_TAIL = -14.0, 4096
 _LEAST_CHANCE = math.exp(_LEAST_LOG)
 
 
@@ -85,7 +86,7 @@ def blend_value(s: State, work: Work, narrow: float) -> float:
     wide, terms = narrow, work.x[work.score_columns[0]] if work.score_columns[0] >= 0 else math.nan
     if len(work.weights):
         wide = min(max(s.scale[CENTRE] + s.scale[DEVIATION] * work.scores[0], s.scale[LEAST]), s.scale[MOST])
-    work.step[WIDE] = WIDE_SCALE * (wide - narrow)
+    work.step[WIDE], work.step[BIAS] = WIDE_SCALE * (wide - narrow), 0.05 * s.guard[SPREAD]
     work.step[TERMS] = TERMS_SCALE * (terms - narrow) if terms == terms else 0.0
     blended = narrow
     for j in range(N_BLENDED):
@@ -102,6 +103,8 @@ def learn_value(
     _judge(s, min(abs(target - narrow) / unit, 1e3) ** 2 / 2, work.error[0] ** 2 / 2, weight)
     for j in range(N_BLENDED):
         work.step[j] = min(max(work.step[j] / unit, -1e3), 1e3)
+    # Until a heavy tail has shown itself, the rows would seem to prove that the answers are too high.
+    work.step[BIAS] *= s.guard[SEEN] > _ROWS_TO_SEE_A_TAIL
     update(s.blend, work.step, work.error, 1, weight)
 
 

@@ -78,7 +78,8 @@ class WideLayer:
     def is_spent(self, has_drifted: bool) -> bool:
         """Whether it has long added nothing, no longer adds the much that it did, or has fallen behind."""
         is_behind = self._has_had_time and self.state.sums[LOSS_WITH] > self.state.sums[LOSS_WITHOUT]
-        if has_drifted and is_behind and not (self.has_paid or self._has_histories):
+        is_costly = self.state.counts[N_CLASSES] > 2 and not self._has_histories
+        if has_drifted and is_behind and is_costly and not self.has_paid:
             return True
         return self.n_idle >= (6 if self._has_histories and not self.has_paid else 1 + (self.best_ratio < 1))
 
