@@ -2,9 +2,9 @@
 
 import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from itertools import compress, count
+from itertools import compress, count, filterfalse
 from math import nan
 from operator import not_
 from typing import Any
@@ -52,10 +52,9 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
         if not isinstance(x, Mapping):
             raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
     local.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
-    layout, names = local.layout, tuple(x)
-    if layout.stamp is not schema.steady_stamp or layout.given != names:
-        layout = local.layout = local.layout_of(schema, schema.steady_stamp, names)
-    rows = layout.pack(x)
+    rows = local.numbers.pack(given := tuple(x), x, schema)
+    if rows is None:
+        rows = local.layout_of(schema, schema.steady_stamp, given).pack(x)
     if rows is None:
         rows, is_flat = _read_any(x, schema)
         if not is_flat:  # A change inside an object or an array would go unnoticed.
@@ -78,16 +77,55 @@ def as_read(x: Mapping[Any, Any], rows: Rows, schema: Schema) -> dict[Any, Any]:
     return copy
 
 
+class _Numbers:
+    """Packs dicts that hold only Python's own numbers. Sparse ones seldom repeat, so it keeps one layout."""
+
+    def __init__(self, local: "_State") -> None:
+        self._local = local
+        self._given: tuple[Any, ...] = ()
+        self._stamp: object = None
+
+    def pack(self, given: tuple[Any, ...], x: Mapping[Any, Any], schema: Schema) -> Rows | None:
+        if self._stamp is not schema.steady_stamp or given != self._given:
+            self._prepare(given, schema)
+        if (rows := self._rows) is None:
+            return None
+        try:
+            # A sum is the quickest way to learn the types of all the values.
+            if type(total := sum(values := tuple(x.values()), 0.0)) is not float:
+                return None
+            self._pack(*values)
+        except (struct.error, TypeError, ValueError, OverflowError):
+            return None
+        if self._unsteady:
+            if total != total or (changes := count_numbers(schema, self._unsteady)) is None:
+                return None
+            rows = Rows(rows.keys, rows.values, {}, changes)
+        return rows if self._local.arrange(self._order, rows.values) else None
+
+    def _prepare(self, given: tuple[Any, ...], schema: Schema) -> None:
+        names = _names_of(given)
+        self._given, self._stamp = given, schema.steady_stamp
+        self._rows: Rows | None = None
+        self._unsteady = unsteady = [*filterfalse(schema.steady_numbers.__contains__, names)]
+        if schema.steady.keys().isdisjoint(unsteady) and all(map(schema.is_inferred.__getitem__, unsteady)):
+            keys, self._order = _in_order([*map(_key_of, names)])
+            self._rows, self._pack = Rows(keys, np.empty((1, len(keys)))), self._local.packer(len(keys))
+
+
+def _names_of(keys: tuple[Any, ...]) -> tuple[str, ...]:
+    check_width(len(keys))
+    return keys if _TEXT.issuperset(map(type, keys)) else as_names(*keys)
+
+
 class _Layout:
     """How to pack flat dicts that have certain names. A stream has few layouts, so each is prepared once.
 
     Each name has one place. The values that could tell the schema something new go through a `Reader`.
     """
 
-    def __init__(self, local: "_State", schema: Schema, stamp: object, keys: tuple[Any, ...]) -> None:
-        check_width(len(keys))
-        self.stamp, self.given = stamp, keys
-        names = self._names = keys if _TEXT.issuperset(map(type, keys)) else as_names(*keys)
+    def __init__(self, local: "_State", schema: Schema, _: object, keys: tuple[Any, ...]) -> None:
+        names = self._names = _names_of(keys)
         self._local, self._schema, self._is_old = local, schema, bool(schema.old_inputs)
         self._words: dict[str, int] = {}
         self._unsteady: dict[str, int] = {}
@@ -104,27 +142,16 @@ class _Layout:
                 self._unsteady[name] = position
             elif not name.startswith(DERIVED):
                 (self._strangers if selection.selects_part_of(name) else self._ignored).append(position)
-        self._has_only_numbers = not (self._words or self._times or self._ignored or self._strangers)
         self._more_keys: tuple[int, ...] = ()
         self._rows: Rows | None = None
 
     def pack(self, x: Mapping[Any, Any]) -> Rows | None:
         """None if a value needs the slow way."""
         try:
-            values: Sequence[Any] = tuple(x.values())
-            texts = changes = None
-            # A sum is the quickest way to learn that all values are Python's own numbers.
-            is_plain = self._has_only_numbers and type(total := sum(values, 0.0)) is float
-            if is_plain and self._unsteady:
-                changes = count_numbers(self._schema, self._unsteady)
-                is_plain = total == total and changes is not None
-            if not is_plain:
-                self._has_only_numbers = False
-                texts, changes = self._convert(values := [*values])
+            texts, changes = self._convert(values := [*x.values()])
             rows = self._rows or self._prepare()
             self._pack(*values)
         except (struct.error, TypeError, ValueError, OverflowError):
-            self._has_only_numbers = False
             return None
         if not self._local.arrange(self._order, rows.values):
             return None
@@ -251,7 +278,7 @@ class _State:
             lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0)
         )
         self.layout_of = lru_cache(maxsize=128)(partial(_Layout, self))
-        self.layout = _Layout(self, Schema(), None, ())
+        self.numbers = _Numbers(self)
         self.last: object = _NO_DICT
         self.stamp: object = None
         self.copy: Mapping[Any, Any] = {}

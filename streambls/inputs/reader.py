@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from streambls.inputs.room import Room
 from streambls.inputs.rows import MAX_FEATURES, column_key
-from streambls.inputs.schema import FIXED_TYPES, Changes, Field, Schema
+from streambls.inputs.schema import Changes, Field, Schema
 from streambls.inputs.table import Column, text_code
 from streambls.inputs.values import (
     BLANK,
@@ -181,7 +181,7 @@ def count_numbers(schema: Schema, names: Collection[str]) -> Changes | None:
 
 @lru_cache(maxsize=4096)
 def _after_number(field: Field | None) -> Field | None:
-    if field and (field.has_codes or field.type in FIXED_TYPES):
+    if field and (field.has_codes or field.type != "number"):
         return None
     return (field or _NEW_FIELDS["number"]).after("number")
 
