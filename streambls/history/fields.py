@@ -43,13 +43,13 @@ class Survey:
         keys, values = self._cells()
         return vars(self) | {"keys": [keys], "values": [values[None]]}
 
-    def note(self, rows: Rows, times: Floats) -> None:
+    def note(self, rows: Rows, n_times: int) -> None:
         self.keys.append(rows.keys)
         self.values.append(rows.values.copy())
         for name, texts in rows.texts.items():
             if lengths := {len(text) for text in texts if text}:
                 self.texts.setdefault(name, set()).update(lengths)
-        self.n_times += sum(time == time for time in times.tolist())
+        self.n_times += n_times
 
     def following(self) -> "Survey":
         stop = self.stop + min(3 * self.stop, _LONGEST_INTERVAL)
@@ -60,20 +60,22 @@ class Survey:
         keys, cells = self._cells()
         order = keys.argsort(kind="stable")
         distinct, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        cells = cells[order]
+        is_whole = np.logical_and.reduceat(cells == np.rint(cells), starts) & (self.stop > _SHORT_STREAM)
         # Sparse events have thousands of columns, most too rare to be chosen.
         may_count = counts > np.where(distinct & 1, 1, _FEW_VALUES)
         if known := (*old.ids, *old.categories, *old.habits):
             may_count |= np.isin(distinct, known)
-        spans, cells = np.array([distinct, starts, starts + counts]).T[may_count].tolist(), cells[order]
+        spans = np.array([distinct, starts, starts + counts]).T[may_count].tolist()
         columns = {key: cells[start:stop] for key, start, stop in spans}
-        ids, categories, is_long = [], [], self.stop > _SHORT_STREAM
-        for key in sorted(columns, key=lambda key: (key not in old.ids, -len(columns[key]), key)):
-            if key & 1 or (is_long and not (columns[key] % 1).any()):
-                n_values = len(set(columns[key].tolist()))
-                if key in old.ids or n_values > _FEW_VALUES:
-                    ids.append(key)
-                elif key & 1 and (key in old.categories or n_values > 1):
-                    categories.append(key)
+        coded = distinct[may_count & (is_whole | (distinct & 1 == 1))].tolist()
+        ids, categories = [], []
+        for key in sorted(coded, key=lambda key: (key not in old.ids, -len(columns[key]), key)):
+            n_values = len(set(columns[key].tolist()))
+            if key in old.ids or n_values > _FEW_VALUES:
+                ids.append(key)
+            elif key & 1 and (key in old.categories or n_values > 1):
+                categories.append(key)
         ids, tails = ids[: MAX_FIELDS // 2], {}
         for key, values in columns.items() if ids else ():
             if not key & 1 and (key in old.habits or len(set(values.tolist())) > _FEW_VALUES):

@@ -121,7 +121,7 @@ class History:
             parts.append(Table(self.columns, out))
             if self.n_events > self.survey.start:
                 surveyed = start + np.flatnonzero(is_observed[part] & (numbers[part] >= self.survey.start))
-                self._survey(_take(rows, surveyed), turns[surveyed])
+                self._survey(_take(rows, surveyed), int(np.isfinite(turns[surveyed, TIME]).sum()))
             if ends_survey:
                 self._note_after_survey(_take(rows, slice(stop - 1, stop)), news)
             start = stop
@@ -130,9 +130,10 @@ class History:
     def describe_one(self, rows: Rows, role: int, news: float, time: float, utc_offset: float) -> Rows:
         """As `describe`, but returns the whole row, in a buffer that the next call overwrites."""
         ends_survey = role == OBSERVED and self.n_events + 1 == self.survey.stop
-        _pack_turn(self._turn.data, 0, role, self.n_events, time, utc_offset, np.nan if ends_survey else news)
         described = rows
         if self.columns:
+            given = np.nan if ends_survey else news
+            _pack_turn(self._turn.data, 0, role, self.n_events, time, utc_offset, given)
             if role == EARLIER and self.forgotten:
                 rows.values[self.are_forgotten(rows)] = np.nan
             if rows.keys is not self._own_keys:
@@ -143,7 +144,7 @@ class History:
         if role == OBSERVED:
             self.n_events += 1
             if self.n_events > self.survey.start:
-                self._survey(rows, self._turn)
+                self._survey(rows, int(time == time))
             if ends_survey:
                 self._note_after_survey(rows, news)
         return described
@@ -213,8 +214,8 @@ class History:
             erase(self.terms, identity)
         self._lay_out()
 
-    def _survey(self, rows: Rows, turns: Floats) -> None:
-        self.survey.note(rows, turns[:, TIME])
+    def _survey(self, rows: Rows, n_times: int) -> None:
+        self.survey.note(rows, n_times)
         if self.n_events < self.survey.stop:
             return
         fields, self.survey = self.survey.choose(self.fields), self.survey.following()
