@@ -7,6 +7,7 @@ A new model predicts and then learns each row, so growth is included. Figures ar
 
 import argparse
 import gc
+import os
 import pickle
 import statistics
 import subprocess
@@ -231,17 +232,29 @@ def entities(_):
         print(f"{path.stat().st_size / 1e6:.0f} MB; save {saving:.2f} s; load {loading:.2f} s")
 
 
+ROW = "m.learn_one({'x': 1}, 1); m.predict_one({'x': 2})"
+FIRST_CALLS = {
+    "a first prediction": f"import streambls; m = streambls.BLSClassifier(); {ROW}",
+    "2,000 events with ids": "import streambls; m = streambls.BLSClassifier()\n"
+    "for n in range(2000): m.learn_one({'x': n * 0.37 % 1, 'card': f'c{n % 50}'}, n % 3 == 0)",
+    "a keyed forecast": "import streambls; m = streambls.KeyedForecaster(); m.step(['a'], [1]); m.forecast('a')",
+}
+
+
 def start(_):
-    first = (
-        "import streambls; m = streambls.BLSClassifier(); m.learn_one({'x': 1}, 1); m.predict_one({'x': 2})"
-    )
     print(f"streambls --help: {wall_seconds('-m', 'streambls_services', '--help'):.2f} s of wall time")
-    print(f"import to first prediction: {wall_seconds('-c', first):.2f} s of wall time")
+    peer = wall_seconds("-c", f"from river import forest; m = forest.ARFClassifier(); {ROW}")
+    print(f"a first prediction of ARF: {peer:.2f} s")
+    for name, code in FIRST_CALLS.items():
+        warm, cold = wall_seconds("-c", code), wall_seconds("-c", code, is_cold=True)
+        print(f"{name}: {warm:.2f} s; with nothing compiled {cold:.1f} s", flush=True)
 
 
-def wall_seconds(*arguments):
+def wall_seconds(*arguments, is_cold=False):
     def run():
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        with tempfile.TemporaryDirectory() as empty:
+            variables = os.environ | {"NUMBA_CACHE_DIR": empty} if is_cold else None
+            subprocess.run([sys.executable, *arguments], env=variables, check=True, capture_output=True)
 
     return statistics.median(in_turn(run, clock=time.perf_counter)[:, 0])
 

@@ -71,8 +71,9 @@ def _relinked(state: State, kept: Ints, new_slots: Ints) -> State:
     W[new] = trust(tail) * tail_weights[new_slots] / new_prior * (1 - P[new, new, None])
     read = np.append(np.arange(FIRST_INPUT), FIRST_INPUT + kept)
     nodes = fit.nodes._replace(weights=extended(fit.nodes.weights[read], 0, FIRST_INPUT + len(links)))
+    raw = window.raw if len(kept) == len(state.links) else window.raw.take(kept, axis=1)
     window = window._replace(
-        raw=extended(window.raw.take(kept, axis=1), 1, len(links), np.nan),
+        raw=extended(raw, 1, len(links), np.nan),
         searched=extended(window.searched[kept], 0, len(links)),
         metric=extended(window.metric[kept], 0, len(links), 1 / max(len(links), 1)),
     )
