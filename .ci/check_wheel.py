@@ -21,8 +21,8 @@ def run(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=1200).stdout
 
 
-def install(python, from_git):
-    run("uv", "venv", "-q", "--clear", "--python", python, "venv")
+def install(from_git):
+    run("uv", "venv", "-q", "--clear", "--python", sys.executable, "venv")
     if from_git:
         wanted = [f"git+{ROOT.as_uri()}@{run('git', '-C', ROOT, 'rev-parse', 'HEAD').strip()}"]
     else:
@@ -51,7 +51,6 @@ def serve_a_file(streambls, brokers):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--python", default=sys.executable, help="a version or a path")
 parser.add_argument("--git", action="store_true", help="after the wheel, install HEAD from a git URL too")
 parser.add_argument("--precompile", action="store_true", help="as the image does; nothing may compile later")
 options = parser.parse_args()
@@ -61,7 +60,7 @@ with tempfile.TemporaryDirectory() as folder:
     # Outside the environment, so that the second installation need not compile again.
     os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "kernels"))
     for source in ["wheel", "git URL"][: 1 + options.git]:
-        command = install(options.python, from_git=source != "wheel")
+        command = install(from_git=source != "wheel")
         if options.precompile:
             run("venv/bin/python", ROOT / "deploy/precompile.py")
         compiled = set(Path("kernels").rglob("*.nbc"))

@@ -237,7 +237,7 @@ FIRST_CALLS = {
     "a first prediction": f"import streambls; m = streambls.BLSClassifier(); {ROW}",
     "2,000 events with ids": "import streambls; m = streambls.BLSClassifier()\n"
     "for n in range(2000): m.learn_one({'x': n * 0.37 % 1, 'card': f'c{n % 50}'}, n % 3 == 0)",
-    "a keyed forecast": "import streambls; m = streambls.KeyedForecaster(); m.step(['a'], [1]); m.forecast('a')",
+    "a keyed forecast": "import streambls; m = streambls.KeyedForecaster()\nm.step([0], [1]); m.forecast(0)",
 }
 
 

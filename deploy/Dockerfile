@@ -1,10 +1,10 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t streambls .
 
 # Kernels are compiled for a baseline CPU, or each new kind of machine would compile them again.
-FROM python:3.11-slim AS base-amd64
+FROM python:3.14-slim AS base-amd64
 ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
 
-FROM python:3.11-slim AS base-arm64
+FROM python:3.14-slim AS base-arm64
 ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""
 
 FROM base-${TARGETARCH} AS base

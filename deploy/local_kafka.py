@@ -1,6 +1,6 @@
 """Run Apache Kafka on loopback, in a temporary folder: python deploy/local_kafka.py --port 9092
 
-It needs Java 17 or later, and Maven the first time, to fetch Kafka's jars into the user's cache.
+It needs Java 25, and Maven the first time, to fetch Kafka's jars into the user's cache.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The steps of linear algebra that the solvers and the nodes share."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,8 @@ from scipy.linalg.blas import dgemm, sgemm
 
 from streambls.arrays import Bools, Floats
 
-Array = TypeVar("Array", bound=NDArray[Any])
-Real = TypeVar("Real", np.float64, np.float32)
 
-
-def product(left: NDArray[Real], right: NDArray[Real]) -> NDArray[Real]:
+def product[Real: (np.float64, np.float32)](left: NDArray[Real], right: NDArray[Real]) -> NDArray[Real]:
     """left @ right. Neither is copied if it is contiguous, by rows or by columns.
 
     numpy and scipy each bring a BLAS, whose threads spin for a while after a call. Work that alternates
@@ -45,7 +42,7 @@ def inverse(matrix: Floats) -> Floats:
     return root.T @ root  # type: ignore[no-any-return]
 
 
-def extended(array: Array, axis: int, size: int, fill: float = 0) -> Array:
+def extended[Array: NDArray[Any]](array: Array, axis: int, size: int, fill: float = 0) -> Array:
     if array.shape[axis] == size:
         return array.copy()
     extra = (*array.shape[:axis], size - array.shape[axis], *array.shape[axis + 1 :])

@@ -8,15 +8,13 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, NamedTuple, TypeGuard, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeGuard, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from streambls_services.errors import UserError
 from streambls_services.settings.scoring import ScoreSettings
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 PREFIX = "STREAMBLS_"
 # Kubernetes sets these in every pod for each Service whose name starts with "streambls".
@@ -44,7 +42,9 @@ def is_schema(annotation: object) -> TypeGuard[type[BaseModel]]:
     return isinstance(annotation, type(BaseModel))
 
 
-def load_settings(schema: type[Schema], config: Path | None, flags: Mapping[str, object]) -> Schema:
+def load_settings[Schema: BaseModel](
+    schema: type[Schema], config: Path | None, flags: Mapping[str, object]
+) -> Schema:
     """Later sources win. Any of the service's keys may appear, so that one file serves every command."""
     wanted = settings_of(schema)
     known = settings_of(ScoreSettings).keys() | wanted.keys()

@@ -18,17 +18,17 @@ class Evidence(NamedTuple):
     moment: Floats  # AᵀY
     held: float  # the weight of the rows
 
-    def plus(self, other: "Evidence") -> "Evidence":
+    def plus(self, other: Evidence) -> Evidence:
         return Evidence(self.gram + other.gram, self.moment + other.moment, self.held + other.held)
 
-    def times(self, factor: float) -> "Evidence":
+    def times(self, factor: float) -> Evidence:
         return Evidence(factor * self.gram, factor * self.moment, factor * self.held)
 
-    def towards(self, other: "Evidence", share: float) -> "Evidence":
+    def towards(self, other: Evidence, share: float) -> Evidence:
         # Scaling each side on its own keeps a huge `other` from cancelling what `self` says.
         return self.times(1 - share).plus(other.times(share)) if share < 1 else other
 
-    def rescaled(self, change: Floats) -> "Evidence":
+    def rescaled(self, change: Floats) -> Evidence:
         """As if each activation had been multiplied by its change."""
         return Evidence(self.gram * change * change[:, None], self.moment * change[:, None], self.held)
 

@@ -101,7 +101,7 @@ def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: 
 def _relevance(link_effects: Floats) -> Floats:
     """Shares that add up to one."""
     sizes = np.sqrt(link_effects) + 1e-150
-    return sizes / sizes.sum()  # type: ignore[no-any-return]
+    return sizes / sizes.sum()
 
 
 def _refresh_search(state: State, sample: Sample, relevance: Floats) -> None:

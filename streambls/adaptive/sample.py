@@ -36,7 +36,7 @@ class Sample(NamedTuple):
         """How many of the outputs are independent: one-hot targets add up to one."""
         return max(self.Y.shape[1] - 1, 1)
 
-    def last(self, count: int) -> "Sample":
+    def last(self, count: int) -> Sample:
         rows = slice(len(self.Y) - count, None)
         return Sample(self.read[rows], self.A[rows], self.Y[rows], self.roots[rows], self.losses[rows])
 

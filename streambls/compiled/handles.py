@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,13 +15,11 @@ from numba.core.typing.templates import AttributeTemplate
 from streambls.compiled.kernels import kernel
 from streambls.compiled.memory import address_of
 
-Result = TypeVar("Result")
-
 _MAX_STATE_WORDS = 2048
 _entry_points: dict[tuple[Any, bytes], Any] = {}
 
 
-def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callable[..., Result]:
+def bind[Result](function: Callable[..., Result], state: Any, *examples: Any) -> Callable[..., Result]:
     """Fix a kernel's first argument to a handle with this `.state`. A call then costs as if it had no state.
 
     The other arguments must have the types and order of the examples, which only NUMBA_BOUNDSCHECK checks.
@@ -39,7 +37,7 @@ def bind(function: Callable[..., Result], state: Any, *examples: Any) -> Callabl
     return _checking(bound, examples) if numba.config.BOUNDSCHECK else bound
 
 
-def _checking(bound: Callable[..., Result], examples: tuple[Any, ...]) -> Callable[..., Result]:
+def _checking[Result](bound: Callable[..., Result], examples: tuple[Any, ...]) -> Callable[..., Result]:
     def checked(*arguments: Any) -> Result:
         for given, example in zip(arguments, examples, strict=True):
             if isinstance(example, np.ndarray):

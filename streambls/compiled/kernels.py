@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba import extending
 
 from streambls.compiled.cache import LibraryCache
 from streambls.compiled.linking import Entry, LinkOnly
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN marks missing values, so the flags that assume it away stay off.
 _OPTIONS = {
@@ -24,7 +22,7 @@ _OPTIONS = {
 _AS_CALLEE = {"no_cpython_wrapper": True, "pipeline_class": LinkOnly}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that allocates nothing, and so need not count references to its arrays."""
     dispatcher = numba.njit(function, **_OPTIONS)
     callee: Any = internal(function)
@@ -35,7 +33,7 @@ def kernel(function: Function) -> Function:
     return dispatcher  # type: ignore[no-any-return]
 
 
-def internal(function: Function) -> Function:
+def internal[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that only other kernels can call."""
     callee = numba.njit(function, **_OPTIONS | _AS_CALLEE)
     specialise = callee.get_call_template

@@ -2,17 +2,15 @@
 
 import math
 from ctypes import addressof, c_char
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-State = TypeVar("State")
-
 CACHE_LINE = 64
 
 
-def aligned(state: State) -> State:
+def aligned[State](state: State) -> State:
     """The state with each array on a cache line, which makes the recursion a quarter faster."""
     if isinstance(state, tuple):
         return type(state)(*map(aligned, state))

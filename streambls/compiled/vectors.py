@@ -8,13 +8,13 @@ Vectors take + − * / < >, `min` and `max`, with each other or with a number.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import TypingError, extending, types
 from numba.core import cgutils
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 DOUBLES, SINGLES = 8, 16
 

@@ -54,7 +54,7 @@ _pack_target = struct.Struct("4d").pack_into
 
 @stored("estimator-changes")
 class EstimatorChanges(NamedTuple):
-    rest: "Estimator"
+    rest: Estimator
     entities: Extract
 
 
@@ -245,7 +245,7 @@ class Estimator(Model):
         self.n_learned += int(np.count_nonzero(examples.is_labelled))
         return outcome
 
-    def _predict_row(self, x: dict[Any, Any]) -> "memoryview[float]":
+    def _predict_row(self, x: dict[Any, Any]) -> memoryview[float]:
         """The learner's output, until this thread's next call."""
         rows, history = from_dict(x, self.schema), self._history
         if history is not None and history.columns and DERIVED not in x:

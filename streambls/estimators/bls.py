@@ -91,7 +91,7 @@ class BLSClassifier(_BLS, Classifier):
         How many recent rows are kept for fitting new nodes. By default 8 for each node, and at least 2,048.
     """
 
-    def merge(self, other: "BLSClassifier") -> None:
+    def merge(self, other: BLSClassifier) -> None:
         """Take in the rows that a `fork` has learned, exactly as if they had been learned here."""
         if not isinstance(other, BLSClassifier):
             raise ValueError(f"cannot merge a {type(other).__name__} into a BLSClassifier")
@@ -103,7 +103,7 @@ class BLSClassifier(_BLS, Classifier):
 class BLSRegressor(_BLS, Regressor):
     """`BLSClassifier` for a numeric target, with the same parameters."""
 
-    def merge(self, other: "BLSRegressor") -> None:
+    def merge(self, other: BLSRegressor) -> None:
         """Take in the rows that a `fork` has learned, exactly as if they had been learned here."""
         if not isinstance(other, BLSRegressor):
             raise ValueError(f"cannot merge a {type(other).__name__} into a BLSRegressor")

@@ -56,7 +56,7 @@ class Classifier(Estimator, base.Classifier):
                 return
             try:
                 index = self._indices[y]
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 if y is None:
                     raise ValueError("the label is missing") from None
                 with self._classes_of(*number_labels([y])) as (_, encoded):

@@ -97,7 +97,7 @@ class Model(Locked):
         """For the archive. It shares the rest with this model, so store it before that learns more."""
         return self
 
-    def inherit(self, previous: "Model") -> None:
+    def inherit(self, previous: Model) -> None:
         """Take over the histories of the model that this one replaces, and what that was told to forget."""
 
     def changes(self, must_be_full: bool = False) -> Any:

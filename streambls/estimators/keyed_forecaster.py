@@ -37,7 +37,7 @@ from streambls.storage import stored
 KEY_HISTORY = 512
 
 
-def _fits_engine(keyed: "KeyedForecaster") -> bool:
+def _fits_engine(keyed: KeyedForecaster) -> bool:
     return len(keyed.directory.template) in keyed.model.machine.engine.row_lengths()
 
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from threading import RLock
 from types import FunctionType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from river import base
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def locks_itself(method: Method) -> Method:
+def locks_itself[Method: Callable[..., Any]](method: Method) -> Method:
     """For a one-row method, which takes `_lock` in its own body to save the call of a wrapper."""
     vars(method)["is_locked"] = True
     return method

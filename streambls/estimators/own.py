@@ -113,7 +113,7 @@ class OwnModel(Model):
             return estimator.predict_one(x)
         try:
             return estimator.predict_proba_one(x)
-        except (NotImplementedError, AttributeError):
+        except NotImplementedError, AttributeError:
             best = estimator.predict_one(x)
             return {} if best is None else {best: 1.0}
 

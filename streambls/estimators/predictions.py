@@ -16,7 +16,7 @@ class ClassPredictions:
     best: Ints  # index of the likeliest class; −1 before the first label
     known: Ints  # how many of the classes had been seen before each row
 
-    def take(self, rows: Ints) -> "ClassPredictions":
+    def take(self, rows: Ints) -> ClassPredictions:
         return ClassPredictions(self.classes, self.probabilities[rows], self.best[rows], self.known[rows])
 
 
@@ -30,9 +30,9 @@ class ValuePredictions:
     low: Floats
     high: Floats
 
-    def take(self, rows: Ints) -> "ValuePredictions":
+    def take(self, rows: Ints) -> ValuePredictions:
         return ValuePredictions(self.mean[rows], self.sd[rows], self.low[rows], self.high[rows])
 
     @classmethod
-    def gaussian(cls, mean: Floats, sd: Floats) -> "ValuePredictions":
+    def gaussian(cls, mean: Floats, sd: Floats) -> ValuePredictions:
         return cls(mean, sd, mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd)

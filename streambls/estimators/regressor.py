@@ -50,7 +50,7 @@ class Regressor(Estimator, base.Regressor):
         with self._lock:
             return self._predict_row(x)[MEAN]
 
-    def predict_dist_one(self, x: dict[Any, Any]) -> "Gaussian":
+    def predict_dist_one(self, x: dict[Any, Any]) -> "Gaussian":  # noqa: UP037 (help() would evaluate it)
         """A Gaussian whose central 90 % is as wide as the row's interval, which may itself be skewed."""
         from river.proba import Gaussian  # It takes a second to import, and few callers need it.
 

@@ -28,7 +28,7 @@ SERIES, TWIN = range(2)
 Network = LagNetwork | ORELMNetwork
 
 
-def _is_laid_out(engine: "Engine") -> bool:
+def _is_laid_out(engine: Engine) -> bool:
     sizes, horizon = Layout(*np.diff(engine.layout, prepend=0).tolist()), engine.stretches.shape[1]
     corrections = len(new_own(engine.after_features.tiers)) + len(new_own(engine.with_features.tiers))
     return (

@@ -51,7 +51,7 @@ class Survey:
                 self.texts.setdefault(name, set()).update(lengths)
         self.n_times += n_times
 
-    def following(self) -> "Survey":
+    def following(self) -> Survey:
         stop = self.stop + min(3 * self.stop, _LONGEST_INTERVAL)
         return Survey(max(stop - _SURVEY_EVENTS, self.stop), stop)
 

@@ -179,10 +179,10 @@ class History:
         self.entities.is_changed[:] = False
         return changed
 
-    def apply(self, earlier: "History", changed: Extract) -> None:
+    def apply(self, earlier: History, changed: Extract) -> None:
         self.entities, self.has_entities, self._kernel = restored(changed, earlier.entities), True, None
 
-    def inherit(self, previous: "History", classes: list[Any], previous_classes: list[Any]) -> None:
+    def inherit(self, previous: History, classes: list[Any], previous_classes: list[Any]) -> None:
         """Take over the entities of a model that this one replaces. The terms stay this one's own."""
         if previous.n_entities or not self.has_entities:
             # A copy without entities is an earlier state of that model, whose later labels are in doubt.

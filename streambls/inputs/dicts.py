@@ -44,7 +44,7 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
         # `learn_one` usually gets the very dict that `predict_one` has just had.
         if x is local.last and local.stamp is schema.stamp and x == local.copy:
             return local.rows
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass  # A value has changed to or from pandas' NA or an array, which refuse to be compared.
     if type(x) is not dict:
         if type(x) is _EarlyRow:
@@ -80,7 +80,7 @@ def as_read(x: Mapping[Any, Any], rows: Rows, schema: Schema) -> dict[Any, Any]:
 class _Numbers:
     """Packs dicts that hold only Python's own numbers. Sparse ones seldom repeat, so it keeps one layout."""
 
-    def __init__(self, local: "_State") -> None:
+    def __init__(self, local: _State) -> None:
         self._local = local
         self._given: tuple[Any, ...] = ()
         self._stamp: object = None
@@ -95,7 +95,7 @@ class _Numbers:
             if type(total := sum(values := tuple(x.values()), 0.0)) is not float:
                 return None
             self._pack(*values)
-        except (struct.error, TypeError, ValueError, OverflowError):
+        except struct.error, TypeError, ValueError, OverflowError:
             return None
         if self._unsteady:
             if total != total or (changes := count_numbers(schema, self._unsteady)) is None:
@@ -124,7 +124,7 @@ class _Layout:
     Each name has one place. The values that could tell the schema something new go through a `Reader`.
     """
 
-    def __init__(self, local: "_State", schema: Schema, _: object, keys: tuple[Any, ...]) -> None:
+    def __init__(self, local: _State, schema: Schema, _: object, keys: tuple[Any, ...]) -> None:
         names = self._names = _names_of(keys)
         self._local, self._schema, self._is_old = local, schema, bool(schema.old_inputs)
         self._words: dict[str, int] = {}
@@ -151,7 +151,7 @@ class _Layout:
             texts, changes = self._convert(values := [*x.values()])
             rows = self._rows or self._prepare()
             self._pack(*values)
-        except (struct.error, TypeError, ValueError, OverflowError):
+        except struct.error, TypeError, ValueError, OverflowError:
             return None
         if not self._local.arrange(self._order, rows.values):
             return None

@@ -29,7 +29,7 @@ def parse_times(texts: Sequence[Any]) -> tuple[Floats, Floats] | None:
     try:
         # The padding lets the kernel look past a text that is too short.
         data = np.frombuffer("\n".join([*compress(texts, is_given), " " * 32]).encode("ascii"), np.uint8)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     given = np.frombuffer(bytes(is_given), bool)
     micros = np.empty((2, np.count_nonzero(given)), np.int64)

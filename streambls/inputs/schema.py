@@ -29,7 +29,7 @@ class Field(NamedTuple):
     doubt: int = _FIRST_DOUBT
 
     @classmethod
-    def settled(cls, type_: str) -> "Field":
+    def settled(cls, type_: str) -> Field:
         return cls(type_, _MAX_LEAD, 0)
 
     @property
@@ -42,7 +42,7 @@ class Field(NamedTuple):
         return self.type == "text" or (self.type == "number" and self.doubt > 4 * _DOUBT_OF_A_STRAY)
 
     @lru_cache(maxsize=4096)  # noqa: B019 (fields are small, and few differ)
-    def after(self, type_: str, count: int = 1) -> "Field":
+    def after(self, type_: str, count: int = 1) -> Field:
         """With more values of its own type, or one of another."""
         if type_ == self.type:
             return Field(type_, min(self.lead + count, _MAX_LEAD), max(self.doubt - count, 0))
@@ -63,7 +63,7 @@ class Rules(NamedTuple):
     ignore: tuple[str, ...] = ()
     reserved: tuple[str, ...] = ()
 
-    def over(self, other: "Rules") -> "Rules":
+    def over(self, other: Rules) -> Rules:
         return Rules(
             other.types | self.types,
             self.include or other.include,

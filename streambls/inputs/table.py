@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ DERIVED = "\x1f"
 _MAX_REMEMBERED = 65_536
 _MAX_REMEMBERED_LENGTH = 256
 
-Result = TypeVar("Result")
 # By field, the free text of each row, or None.
 Texts = dict[str, list[str | None]]
 
@@ -46,7 +45,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ints | Bools | slice) -> "Table":
+    def take(self, rows: Ints | Bools | slice) -> Table:
         texts: Texts = {}
         if self.texts:
             places = np.arange(len(self))[rows].tolist()
@@ -54,11 +53,11 @@ class Table:
             texts = {name: column for name, column in taken.items() if any(column)}
         return Table(self.columns, self.values[rows], texts)
 
-    def with_columns(self, columns: tuple[Column, ...], values: Floats) -> "Table":
+    def with_columns(self, columns: tuple[Column, ...], values: Floats) -> Table:
         return Table(self.columns + columns, np.hstack((self.values, values)), self.texts)
 
     @staticmethod
-    def stack(tables: Sequence["Table"], places: Sequence[Ints] | None = None) -> "Table":
+    def stack(tables: Sequence[Table], places: Sequence[Ints] | None = None) -> Table:
         """The rows of tables that may differ in columns, in turn, or each table's at its `places`."""
         n_rows = sum(map(len, tables))
         if places is None:
@@ -87,7 +86,7 @@ class Table:
         vars(self).update(state, values=sparse.unpack(state["values"]), texts=state.get("texts", {}))
 
 
-class Memo(dict[str, Result]):
+class Memo[Result](dict[str, Result]):
     """A function's results for recent short texts. A look-up is quicker than a call to an `lru_cache`."""
 
     def __init__(self, function: Callable[[str], Result]) -> None:

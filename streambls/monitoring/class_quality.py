@@ -58,7 +58,7 @@ class ClassTotals:
 
     restarts: ClassVar[int] = 0  # as `ValueTotals` has
 
-    def copy(self) -> "ClassTotals":
+    def copy(self) -> ClassTotals:
         parts = ("sums", "accuracy", "by_class", "calibration", "pooled", "ranking")
         return replace(self, **{name: getattr(self, name).copy() for name in parts})
 

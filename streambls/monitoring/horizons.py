@@ -38,7 +38,7 @@ class Horizons:
     counters: Floats
 
     @classmethod
-    def new(cls, horizon: int, has_keys: bool, n_kept: float = 0) -> "Horizons":
+    def new(cls, horizon: int, has_keys: bool, n_kept: float = 0) -> Horizons:
         """`n_kept` goes on from an earlier ring, so that no link into that one is followed."""
         length = min(2 * horizon * (_SERIES_IN_FULL if has_keys else 1), _MOST_FLOATS // (_PARTS * horizon))
         ring = np.full((length, _STEPS + _PARTS * horizon), np.nan)

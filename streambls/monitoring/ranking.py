@@ -26,7 +26,7 @@ class Curve:
     negatives: Floats
     positives: Floats
 
-    def coarsened(self, n_bins: int) -> "Curve":
+    def coarsened(self, n_bins: int) -> Curve:
         return Curve(*(side.reshape(n_bins, -1).sum(axis=1) for side in (self.negatives, self.positives)))
 
     @property
@@ -70,7 +70,7 @@ class Ranking:
     # By whether the label was positive, and whether its event had raised an alert.
     alerts: Floats = field(default_factory=lambda: np.zeros((2, 2)))
 
-    def copy(self) -> "Ranking":
+    def copy(self) -> Ranking:
         return Ranking(self.state.copy(), self.seen.copy(), self.counts.copy(), self.alerts.copy())
 
     def add(

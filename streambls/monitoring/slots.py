@@ -1,7 +1,7 @@
 """A fixed place for each monitored feature, whatever columns a batch happens to have."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ from streambls.storage import stored
 
 MAX_FEATURES = 1024
 NO_SLOT = -1
-
-Array = TypeVar("Array", bound=NDArray[Any])
 
 
 @stored("monitoring.slots")
@@ -63,7 +61,7 @@ class Slots:
             self.__setstate__([*self.__getstate__(), *added][:MAX_FEATURES])
 
 
-def with_rows(array: Array, n_rows: int, fill: float = 0) -> Array:
+def with_rows[Array: NDArray[Any]](array: Array, n_rows: int, fill: float = 0) -> Array:
     """The array itself, or a copy with rows added for new slots."""
     if len(array) >= n_rows:
         return array

@@ -39,10 +39,10 @@ class ValueTotals:
     sizes: Floats
 
     @classmethod
-    def zero(cls) -> "ValueTotals":
+    def zero(cls) -> ValueTotals:
         return cls(np.zeros(6), np.zeros((3, len(PREDICTORS))), np.zeros(4), np.zeros(_BLOCK))
 
-    def copy(self) -> "ValueTotals":
+    def copy(self) -> ValueTotals:
         return ValueTotals(self.sums.copy(), self.errors.copy(), self.guard.copy(), self.sizes.copy())
 
     def add(self, labels: Floats, mean: Floats, low: Floats, high: Floats, previous: Floats) -> Floats:

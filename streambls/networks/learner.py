@@ -27,7 +27,7 @@ class _Batch(NamedTuple):
     targets: Floats
     offsets: Floats
 
-    def rows(self, part: slice | Ints) -> "_Batch":
+    def rows(self, part: slice | Ints) -> _Batch:
         offsets = self.offsets[part] if len(self.offsets) else self.offsets
         return _Batch(self.keys, self.values[part], self.targets[part], offsets)
 
@@ -117,7 +117,7 @@ class NetworkLearner:
             self.fit.prune(count)
             self.nodes_removed += count
 
-    def fork(self) -> "NetworkLearner":
+    def fork(self) -> NetworkLearner:
         """Freeze the nodes and the inputs' scales, and return a learner with the same and no rows."""
         empty = self._gram_readout().emptied()
         if self._warm_up is not None:
@@ -129,7 +129,7 @@ class NetworkLearner:
         blank = Fit(self._recipe, copy.deepcopy(self.fit.graph), empty)
         return copy.deepcopy(self, {id(self.fit): blank})
 
-    def merge(self, other: "NetworkLearner", outputs: Ints) -> None:
+    def merge(self, other: NetworkLearner, outputs: Ints) -> None:
         """Take in what the other has learned. `outputs` says which output here is each of the other's."""
         readout, others = self._gram_readout(), other._gram_readout()
         if dumps([self.inputs, self.fit.graph]) != dumps([other.inputs, other.fit.graph]):

@@ -56,7 +56,7 @@ class Stack:
         keys, values, offsets = self._climb(keys, values)
         self.top.learn(keys, values, targets, offsets)
 
-    def extended(self, recipe: Recipe, seed: int) -> "Stack":
+    def extended(self, recipe: Recipe, seed: int) -> Stack:
         """A new stack, with a frozen copy of the top block under an empty one."""
         readout = self.top.fit.readout
         coefficients = readout.coefficients()

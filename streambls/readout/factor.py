@@ -45,7 +45,7 @@ class GramMatrix:
             if sum(map(len, self._unfactored)) > max(len(self) // 8, _TILE):
                 self._unfactored = None
 
-    def add(self, other: "GramMatrix") -> None:
+    def add(self, other: GramMatrix) -> None:
         self._square += other._square
         self._diagonal += other._diagonal
         self._unfactored = None

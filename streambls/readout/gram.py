@@ -45,7 +45,7 @@ class GramReadout:
         coefficients[0] += self._coding.origin
         return coefficients
 
-    def successor(self, n_nodes: int) -> "GramReadout":
+    def successor(self, n_nodes: int) -> GramReadout:
         return self._empty(n_nodes, Values(0.0) if isinstance(self._coding, Values) else self._coding)
 
     def make_room(self, n_classes: int) -> None:
@@ -63,11 +63,11 @@ class GramReadout:
         self._moment, self._weights = np.delete(self._moment, removed, axis=0), None
         return removed - 1
 
-    def emptied(self) -> "GramReadout":
+    def emptied(self) -> GramReadout:
         """A read-out that has learned nothing, and that this one can merge."""
         return self._empty(len(self._gram) - 1, self._coding)
 
-    def merge(self, other: "GramReadout", outputs: Ints) -> None:
+    def merge(self, other: GramReadout, outputs: Ints) -> None:
         """Add the other's sums. `outputs` says which output here is each of the other's."""
         if (self._gram.ridge, self._coding.origin) != (other._gram.ridge, other._coding.origin):
             raise ValueError("the models differ in their ridge or in the origin of their targets")
@@ -78,7 +78,7 @@ class GramReadout:
         self._n_rows += other._n_rows
         self._weights = None
 
-    def _empty(self, n_nodes: int, coding: Classes | Values) -> "GramReadout":
+    def _empty(self, n_nodes: int, coding: Classes | Values) -> GramReadout:
         empty = GramReadout(n_nodes, copy.copy(coding), self._gram.ridge)
         empty.make_room(self._moment.shape[1])
         return empty

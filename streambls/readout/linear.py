@@ -27,7 +27,7 @@ class Readout(Protocol):
     def coefficients(self) -> Floats:
         """The constant's weights and then each node's, with a column for each output in use."""
 
-    def successor(self, n_nodes: int) -> "Readout":
+    def successor(self, n_nodes: int) -> Readout:
         """An empty read-out to stand on this one, with its settings and what it knows of the labels."""
 
     def make_room(self, n_classes: int) -> None: ...

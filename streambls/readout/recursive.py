@@ -82,7 +82,7 @@ class RecursiveReadout:
         coefficients[0] += means[used]
         return coefficients
 
-    def successor(self, n_nodes: int) -> "RecursiveReadout":
+    def successor(self, n_nodes: int) -> RecursiveReadout:
         recursion, head, _, _, prior_sd = self._state
         return RecursiveReadout(n_nodes, copy.deepcopy(head), prior_sd**-2, recursion.decay)
 

@@ -50,7 +50,7 @@ def loads(data: bytes) -> Any:
         root = rebuild(tree, tensors, Saved)
         migrate(root, version)
         return build_all(root)
-    except (StorageError, MemoryError):
+    except StorageError, MemoryError:
         raise
     except Exception as error:
         raise StorageError(f"its content is malformed ({type(error).__name__}: {error})") from error

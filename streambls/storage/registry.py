@@ -4,12 +4,10 @@ import importlib
 import pkgutil
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import streambls
 from streambls.storage.shapes import Layout, Shapes
-
-Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
 _names: dict[type, str] = {}
@@ -20,7 +18,7 @@ class StorageError(ValueError):
     """Stored bytes cannot be read: they are cut short, altered, newer, or something else altogether."""
 
 
-def stored(
+def stored[Class: type](
     name: str, *, shapes: Shapes | None = None, holds: Callable[[Any], Any] | None = None
 ) -> Callable[[Class], Class]:
     """Let a plain class, dataclass, NamedTuple or Enum be stored.

@@ -13,7 +13,7 @@ class Sealed(NamedTuple):
     signature: bytes
 
     @classmethod
-    def of(cls, pickled: bytes, secret: bytes) -> "Sealed":
+    def of(cls, pickled: bytes, secret: bytes) -> Sealed:
         return cls(pickled, hmac.digest(secret, pickled, "sha256"))
 
     def open(self, secret: bytes) -> Any:

@@ -83,7 +83,7 @@ class _Writer:
         if _SCALARS.issuperset(map(type, values)):
             try:
                 return Raw(msgpack.encode(values))
-            except (OverflowError, UnicodeEncodeError):
+            except OverflowError, UnicodeEncodeError:
                 pass
         return [self.node(value) for value in values]
 

@@ -3,7 +3,7 @@
 A ramp reads one column, so a product costs the same however many columns there are.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,9 +57,6 @@ class Layer(NamedTuple):
         return self.products.columns.shape[1]  # type: ignore[no-any-return]
 
 
-Nodes = TypeVar("Nodes", Products, Radials)
-
-
 def blank_products(count: int) -> Products:
     return Products(np.zeros((N_FACTORS, count), np.int64), np.tile(BLANK[:, None, None], (N_FACTORS, count)))
 
@@ -70,11 +67,11 @@ def new_layer() -> Layer:
     return Layer(blank_products(1), axes, Radials(np.zeros((0, 0), np.float32), nothing))
 
 
-def take(nodes: Nodes, chosen: Ints) -> Nodes:
+def take[Nodes: (Products, Radials)](nodes: Nodes, chosen: Ints) -> Nodes:
     return type(nodes)(*(part.take(chosen, axis=-1) for part in nodes))  # type: ignore[arg-type]
 
 
-def join(first: Nodes, second: Nodes) -> Nodes:
+def join[Nodes: (Products, Radials)](first: Nodes, second: Nodes) -> Nodes:
     return type(first)(np.concatenate([first[0], second[0]], -1), np.concatenate([first[1], second[1]], -1))
 
 

@@ -37,7 +37,7 @@ def test_class_scores_match_scikit_learn(classes):
     assert scores["calibration_error"] < 0.03
 
     precision, recall, *_ = metrics.precision_recall_fscore_support(
-        labels, predicted, labels=report.quality.classes
+        labels, predicted, labels=report.quality.classes, average=None
     )
     actual, guessed, correct, _ = report.quality.class_sums.T
     np.testing.assert_allclose(correct / guessed, precision, atol=0.005)

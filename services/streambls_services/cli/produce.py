@@ -82,7 +82,7 @@ def produce(
         print(f"{records.n_untimed_labels:,} labels have no time, and were not sent", file=sys.stderr)
 
 
-def _check_columns(script: "Script", to: Destination) -> None:
+def _check_columns(script: Script, to: Destination) -> None:
     if script.target and script.is_late and not to.label_topic:
         raise UserError("labels that come late need --label-topic")
     if to.label_field != script.target and to.label_field in [name for name, _, _ in script.events.columns]:
@@ -99,7 +99,7 @@ def _check_columns(script: "Script", to: Destination) -> None:
         print(f"{name!r} has words among numbers: serve with --field-types {advice!r}", file=sys.stderr)
 
 
-def _prepare_topics(transport: "Transport", to: Destination, partitions: int, records: "Replay") -> None:
+def _prepare_topics(transport: Transport, to: Destination, partitions: int, records: Replay) -> None:
     from streambls_services.feed import check_keeps_times
 
     now = time.time_ns() // 10**6

@@ -26,7 +26,7 @@ def status(
     print(json.dumps(facts) if as_json else "\n".join(map(printable, _as_lines(facts))))
 
 
-def _as_facts(name: str, found: "ServiceStatus") -> dict[str, Any]:
+def _as_facts(name: str, found: ServiceStatus) -> dict[str, Any]:
     workers = [(f"{each.client} at {each.host}", each.shards) for each in found.workers]
     shards = []
     for number, shard in enumerate(found.shards):

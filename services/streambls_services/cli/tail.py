@@ -55,7 +55,7 @@ def _values(transport: Transport, reader: Reader, ends: dict[Partition, int] | N
             idle_polls = 0
 
 
-def _as_line(value: bytes, codec: "Codec") -> str:
+def _as_line(value: bytes, codec: Codec) -> str:
     """JSON that is safe for a terminal. What cannot be decoded is shown as a string."""
     import msgspec
 
@@ -63,7 +63,7 @@ def _as_line(value: bytes, codec: "Codec") -> str:
 
     try:
         record = codec.decode(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         record = value.decode(errors="backslashreplace")
     except TryAgainLater as error:
         raise UserError(str(error)) from None

@@ -98,7 +98,7 @@ def _read_iso(text: str) -> str | None:
 def _read_nested(text: str) -> Any:
     try:
         return json.loads(text, parse_constant=lambda _: None) if text.startswith(("{", "[")) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

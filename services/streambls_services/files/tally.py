@@ -39,7 +39,7 @@ def plain_numbers(cells: Sequence[str]) -> list[Any] | None:
     text = ",".join(cells if all(cells) else [cell or "null" for cell in cells])
     try:
         numbers = _decode_numbers(f"[{text}]")
-    except (msgspec.MsgspecError, UnicodeError):
+    except msgspec.MsgspecError, UnicodeError:
         return None
     has_long_code = (
         text.count(".") < len(cells) and max(map(len, cells)) >= _LONG_CODE and any(map(is_code, cells))

@@ -25,7 +25,7 @@ class FramedCodec(Codec):
     """Reads each record by the schema that wrote it, so fields may come and go."""
 
     def __init__(
-        self, registry: Registry, plain: Codec, connect_types: bool, output: "AvroOutput | None" = None
+        self, registry: Registry, plain: Codec, connect_types: bool, output: AvroOutput | None = None
     ) -> None:
         super().__init__()
         self._registry, self._plain, self._output = registry, plain, output

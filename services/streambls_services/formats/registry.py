@@ -26,9 +26,9 @@ class Schema(NamedTuple):
     name: str  # its id, or the name under which another schema refers to it
     kind: str
     text: str
-    references: tuple["Schema", ...]
+    references: tuple[Schema, ...]
 
-    def with_references(self) -> list["Schema"]:
+    def with_references(self) -> list[Schema]:
         """Each once, and after all that it refers to."""
         referred = (each for reference in self.references for each in reference.with_references())
         return [*dict.fromkeys(referred), self]
@@ -117,6 +117,6 @@ class Registry:
 def _read_object(response: Any) -> dict[str, Any]:
     try:
         answer = json.load(response)
-    except (ValueError, OSError, HTTPException):
+    except ValueError, OSError, HTTPException:
         return {}
     return answer if isinstance(answer, dict) else {}

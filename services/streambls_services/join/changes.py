@@ -40,7 +40,7 @@ class ServedRows:
     versions: Ints
     keys: Sequence[bytes | None]  # may be empty
 
-    def take(self, places: Ints) -> "ServedRows":
+    def take(self, places: Ints) -> ServedRows:
         return ServedRows(
             self.table.take(places),
             self.served[places],

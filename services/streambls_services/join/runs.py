@@ -26,7 +26,7 @@ class Run(NamedTuple):
         characters = sum(sum(map(len, filter(None, column))) for column in table.texts.values())
         return len(table.columns) + len(self.rows.served.T) + 3 + characters // (8 * len(table) or 1)
 
-    def take(self, places: Ints) -> "Run":
+    def take(self, places: Ints) -> Run:
         return Run(self.numbers[places], self.rows.take(places))
 
 

@@ -36,7 +36,7 @@ class Histogram:
     total: float = 0.0
 
     @classmethod
-    def up_to(cls, *bounds: float) -> "Histogram":
+    def up_to(cls, *bounds: float) -> Histogram:
         return cls(np.array(bounds, np.float64), np.zeros(len(bounds) + 1, np.int64))
 
     def observe(self, values: Floats) -> None:
@@ -45,7 +45,7 @@ class Histogram:
         self.counts = self.counts + np.bincount(self.bounds.searchsorted(values), minlength=len(self.counts))
         self.total += float(values.sum())
 
-    def copy(self) -> "Histogram":
+    def copy(self) -> Histogram:
         return Histogram(self.bounds, self.counts, self.total)
 
 
@@ -68,7 +68,7 @@ class Counts:
         counts, levels = self.quantiles, sorted({level for level, _ in +self.quantiles})
         return {level: counts[level, True] / (counts[level, True] + counts[level, False]) for level in levels}
 
-    def add(self, more: "Counts") -> None:
+    def add(self, more: Counts) -> None:
         self.events += more.events
         self.learned += more.learned
         self.tombstones += more.tombstones
@@ -80,7 +80,7 @@ class Counts:
         self.label_age.counts = self.label_age.counts + more.label_age.counts
         self.label_age.total += more.label_age.total
 
-    def copy(self) -> "Counts":
+    def copy(self) -> Counts:
         return replace(
             self,
             labels=self.labels.copy(),

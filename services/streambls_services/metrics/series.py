@@ -19,7 +19,7 @@ class Series(NamedTuple):
     suffix: str
     labels: tuple[tuple[str, str], ...]
 
-    def labelled(self, **labels: object) -> "Series":
+    def labelled(self, **labels: object) -> Series:
         added = tuple((name.rstrip("_"), _label_value(value)) for name, value in labels.items())
         return self._replace(labels=self.labels + added)
 

@@ -34,7 +34,7 @@ class _OwnedShard:
             for series, value in shard_samples(self.report).items()
         }
 
-    def at(self, report: ShardReport) -> "_OwnedShard":
+    def at(self, report: ShardReport) -> _OwnedShard:
         """Sums of errors that have begun again hold nothing of another process's."""
         inherited, quality = self.inherited, report.monitor.quality
         if quality.restarts != self.report.monitor.quality.restarts:
@@ -55,7 +55,7 @@ class _Figures:
     failed_transactions: int = 0
     odd_timestamps: int = 0
 
-    def copy(self) -> "_Figures":
+    def copy(self) -> _Figures:
         parts = ("shards", "lags", "snapshots", "stage_seconds", "latency", "batches")
         return replace(self, **{name: getattr(self, name).copy() for name in parts})
 

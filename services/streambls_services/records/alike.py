@@ -76,7 +76,7 @@ def parse_alike(
         )
         others = tuple(sorted({*first, *reserved}.difference(numeric)))
         return _decode(values, codec, numeric, others)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -40,7 +40,7 @@ class Batch:
     moments: Floats | None = None  # with a time field: seconds since 1970, and the offset from UTC
     weights: Floats | None = None  # with a weight field: NaN where there is none
 
-    def select(self, kept: Bools) -> "Batch":
+    def select(self, kept: Bools) -> Batch:
         if kept.all():
             return self
         return Batch(
@@ -65,7 +65,7 @@ class Decoded:
     reader: Reader  # with what the events showed of their fields
     bad_labels: Rejections  # inside events, which are kept without them
 
-    def without(self, refused: Rejections) -> "Decoded":
+    def without(self, refused: Rejections) -> Decoded:
         """Rejects more records, given by their places in `batch`."""
         if not refused:
             return self

@@ -24,7 +24,7 @@ class Redactor:
             if kept == record and not self.has_envelope:
                 return None
             return msgspec.json.encode(kept, enc_hook=str)
-        except (RecursionError, TryAgainLater, TypeError, UnicodeEncodeError):
+        except RecursionError, TryAgainLater, TypeError, UnicodeEncodeError:
             return b""  # It may hold anything.
         except ValueError:
             return None

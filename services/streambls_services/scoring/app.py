@@ -127,8 +127,10 @@ async def _read_body(receive: Receive) -> bytes:
 def _split(body: bytes) -> list[bytes]:
     try:
         events = _split_list(body)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
+    except RecursionError:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "the body is nested too deeply") from None
     if len(events) > MAX_EVENTS:
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the list has more than {MAX_EVENTS:,} events")
     return list(map(bytes, events))

@@ -95,7 +95,7 @@ def read_values(transport: Transport, partition: Partition, start: int = 0) -> I
         yield from assembler.feed(batch)
 
 
-def read_batches(transport: Transport, partition: Partition, start: int = 0) -> Generator[Batch, None, None]:
+def read_batches(transport: Transport, partition: Partition, start: int = 0) -> Generator[Batch]:
     with closing(Tail(transport, partition, start)) as tail:
         yield from tail.to_end()
 

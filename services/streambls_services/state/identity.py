@@ -30,7 +30,7 @@ def read_identity(transport: Transport, service: str) -> dict[str, Any]:
     first = next(read_batches(transport, partition), None)
     try:
         identity = dict(json.loads((first and first.values[0]) or b""))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         identity = {}
     if not identity.keys() >= {"task", "input_topic"}:
         raise UserError(f"the topic {partition.topic} does not describe a streambls service")

@@ -3,19 +3,16 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from streambls_services.transport.errors import Misconfigured, Unavailable
 from streambls_services.transport.interface import Topic, Transport, partitions_of
-
-T = TypeVar("T")
 
 RETRY_SECONDS = 0.05
 # Those that decide whether records are kept.
 ESSENTIAL_CONFIGS = {"cleanup.policy", "retention.ms", "retention.bytes"}
 
 
-def keep_trying(action: Callable[[], T], seconds: float) -> T:
+def keep_trying[T](action: Callable[[], T], seconds: float) -> T:
     """Ride out a change of leader or a dropped connection."""
     deadline = time.monotonic() + seconds
     while True:

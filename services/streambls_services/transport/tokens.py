@@ -69,7 +69,7 @@ def _fetch(sasl: SaslSettings, url: str, timeout: float) -> Token:
         raise kind(f"the OAuth endpoint gave no token: HTTP {error.code}") from None
     except (OSError, HTTPException) as error:
         raise Unavailable(f"cannot reach the OAuth endpoint: {getattr(error, 'reason', '')}") from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise Misconfigured("token_url does not answer like an OAuth token endpoint") from None
 
 
@@ -78,7 +78,7 @@ def _lifetime_of(token: str) -> float:
     try:
         claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
         return max(float(claims["exp"]) - time.time(), RETRY_SECONDS)
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return UNKNOWN_LIFETIME_SECONDS
 
 

@@ -89,7 +89,9 @@ class Inbox:
         """Whether so many records, or else so many bytes, can be taken."""
         counts = self._ready_counts()
         sizes = (
-            lane.numbers[SIZE, :n].sum() for lane, n in zip(self.lanes.values(), counts, strict=True) if n
+            int(lane.numbers[SIZE, :n].sum())
+            for lane, n in zip(self.lanes.values(), counts, strict=True)
+            if n
         )
         return sum(counts) >= n_records or sum(sizes) >= n_bytes
 

@@ -96,7 +96,7 @@ class Owner:
     def _process(self, batch: RawBatch, publish: bool) -> Outputs:
         try:
             return self.shard.process(batch, self.source.inbox.clock, publish=publish)
-        except (TryAgainLater, UserError, OSError):
+        except TryAgainLater, UserError, OSError:
             raise
         except Exception as error:
             # Bad records are dead letters, so this is a defect, and a restart alone would meet it again.

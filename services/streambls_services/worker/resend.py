@@ -55,7 +55,7 @@ class _Originals:
         self._transport = transport
         described = map(transport.describe_topic, filter(None, (topics.input_topic, topics.label_topic)))
         self._known = {each for topic in described if topic for each in partitions_of(topic)}
-        self._open: dict[Partition, tuple[Generator[Batch, None, None], Batch | None]] = {}
+        self._open: dict[Partition, tuple[Generator[Batch], Batch | None]] = {}
 
     def read(self, topic: str, number: int, offset: int) -> tuple[bytes | None, bytes | None] | None:
         if (partition := Partition(topic, number)) not in self._known:

@@ -66,7 +66,7 @@ def is_ready(process, port):
     try:
         with urlopen(f"http://127.0.0.1:{port}/readyz", timeout=5):
             return True
-    except (URLError, TimeoutError):
+    except URLError, TimeoutError:
         return False
 
 

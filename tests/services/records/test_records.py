@@ -39,7 +39,7 @@ def nested(depth):
         (b"[1, 2]", "malformed", "not an object"),
         (b"null", "malformed", "not an object"),
         (b'{"x": 1e999}', "malformed", "out of range"),
-        (b"[" * 100_000, "limit", "deep"),
+        (b'{"a":' + b"[" * 200_000 + b"]" * 200_000 + b"}", "limit", "deep"),
         (nested(17), "limit", "deep"),
         ({"v": [0] * 10_001}, "limit", "10,000 values"),
         ({"v": [[0] * 200] * 200}, "limit", "10,000 values"),

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import KafkaException
 
@@ -10,8 +10,6 @@ from streambls_services.settings.connection import ConnectionSettings, reveal
 from streambls_services.transport.errors import Misconfigured
 from streambls_services.transport.tokens import Tokens
 from streambls_services.transport.tuning import common_properties, user_properties, without_values
-
-Client = TypeVar("Client")
 
 OWN_NAMES = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
 
@@ -26,7 +24,7 @@ class ClientFactory:
             # It would print every retry on stderr, and what matters reaches us as an error.
             self._common |= {"log_level": 0, "logger": logging.Logger("librdkafka", logging.CRITICAL + 1)}
 
-    def open(self, kind: Callable[[dict[str, Any]], Client], properties: Mapping[str, Any]) -> Client:
+    def open[Client](self, kind: Callable[[dict[str, Any]], Client], properties: Mapping[str, Any]) -> Client:
         renamed = {OWN_NAMES.get(name, name): value for name, value in properties.items()}
         if self.settings.sasl.mechanism == "OAUTHBEARER":
             # Without a token the client would wait ten seconds, and then not say why.

@@ -56,17 +56,17 @@ class InProcessTransport:
             for membership in self._memberships:
                 membership.group.expel(membership.member)
 
-    def reader(self) -> "InProcessReader":
+    def reader(self) -> InProcessReader:
         return InProcessReader(self)
 
-    def writer(self) -> "InProcessWriter":
+    def writer(self) -> InProcessWriter:
         return InProcessWriter(self)
 
-    def transactional_writer(self, transactional_id: str) -> "InProcessTransactionalWriter":
+    def transactional_writer(self, transactional_id: str) -> InProcessTransactionalWriter:
         with self.call("transactional_writer"):
             return InProcessTransactionalWriter(self, transactional_id)
 
-    def join(self, group: str, topic: str) -> "InProcessMembership":
+    def join(self, group: str, topic: str) -> InProcessMembership:
         with self.call("join") as cluster:
             joined = cluster.groups.setdefault(group, Group(cluster.topic(topic).partitions))
             self._memberships.append(InProcessMembership(self, joined))

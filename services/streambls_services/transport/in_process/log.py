@@ -11,7 +11,7 @@ from streambls_services.transport.interface import Batch, Partition
 @dataclass
 class Transaction:
     state: Literal["open", "committed", "aborted"] = "open"
-    logs: set["Log"] = field(default_factory=set)
+    logs: set[Log] = field(default_factory=set)
 
     def end(self, state: Literal["committed", "aborted"]) -> None:
         self.state = state
