@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.linalg.blas import dgemm, sgemm
 
-from streambls.arrays import Bools, Floats
+from streambls.arrays import Floats
 
 
 def product[Real: (np.float64, np.float32)](left: NDArray[Real], right: NDArray[Real]) -> NDArray[Real]:
@@ -27,8 +27,8 @@ def product[Real: (np.float64, np.float32)](left: NDArray[Real], right: NDArray[
     return result
 
 
-def plus_identity(matrix: Floats, times: float | Floats | Bools = 1.0) -> Floats:
-    """Add to the diagonal, or to the marked part of it, in place."""
+def plus_identity(matrix: Floats, times: float | Floats = 1.0) -> Floats:
+    """Add to the diagonal, in place."""
     matrix.flat[:: len(matrix) + 1] += times
     return matrix
 

@@ -14,18 +14,10 @@ _blas_turn = threading.RLock()
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Threads only slow small matrices down. The limit is the whole process's, so callers take turns."""
-    with _blas_turn:
-        counts = [(library, count) for library in _libraries() if (count := library.num_threads) > 1]
-        try:
-            for library, _ in counts:
-                library.set_num_threads(1)
-            yield
-        finally:
-            for library, count in counts:
-                library.set_num_threads(count)
+    with _blas_turn, _blas().limit(limits=1):
+        yield
 
 
 @cache
-def _libraries() -> list[Any]:
-    """threadpoolctl's own `limit` first describes each library, which takes ten times as long."""
-    return ThreadpoolController().select(user_api="blas").lib_controllers  # type: ignore[no-any-return]
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")

@@ -84,15 +84,17 @@ class _Numbers:
         self._local = local
         self._given: tuple[Any, ...] = ()
         self._stamp: object = None
+        self._rows: Rows | None = None
 
     def pack(self, given: tuple[Any, ...], x: Mapping[Any, Any], schema: Schema) -> Rows | None:
-        if self._stamp is not schema.steady_stamp or given != self._given:
-            self._prepare(given, schema)
-        if (rows := self._rows) is None:
-            return None
         try:
+            if self._stamp is not schema.steady_stamp or given != self._given:
+                self._prepare(given, schema)
+            if (rows := self._rows) is None:
+                return None
             # A sum is the quickest way to learn the types of all the values.
             if type(total := sum(values := tuple(x.values()), 0.0)) is not float:
+                self._rows = None  # The next row will have numpy's numbers too.
                 return None
             self._pack(*values)
         except struct.error, TypeError, ValueError, OverflowError:
@@ -106,7 +108,7 @@ class _Numbers:
     def _prepare(self, given: tuple[Any, ...], schema: Schema) -> None:
         names = _names_of(given)
         self._given, self._stamp = given, schema.steady_stamp
-        self._rows: Rows | None = None
+        self._rows = None
         self._unsteady = unsteady = [*filterfalse(schema.steady_numbers.__contains__, names)]
         if schema.steady.keys().isdisjoint(unsteady) and all(map(schema.is_inferred.__getitem__, unsteady)):
             keys, self._order = _in_order([*map(_key_of, names)])

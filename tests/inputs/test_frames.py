@@ -157,3 +157,7 @@ def test_one_pandas_row_of_each_kind_of_column_gives_what_the_whole_frame_does(m
     model = BLSRegressor(seed=1)
     singly = pd.concat([model.predict_then_learn_many(X[i : i + 1], y[i : i + 1]) for i in range(60)])
     pd.testing.assert_series_equal(singly, BLSRegressor(seed=1).predict_then_learn_many(X, y))
+
+
+def test_a_name_that_refuses_to_be_compared_spoils_no_later_row():
+    assert cells(from_dict({"a": 1.0, pd.NA: 2.0})) == cells(from_dict({"a": 1.0, "<NA>": 2.0}))
