@@ -12,7 +12,8 @@ from streambls.storage import stored
 
 WINDOW_ROWS = 1024
 SEARCHED_ROWS = 512
-_POSITIONS = np.arange(SEARCHED_ROWS, dtype=np.float32)
+# From any start on, the ages of the rows of the ring.
+_AGES = np.tile(np.arange(SEARCHED_ROWS, dtype=np.float32)[::-1], 2)
 _LEAST_DISTANCE = 0.07
 
 
@@ -77,13 +78,13 @@ def recall(
     A row's distance grows by the fraction `ageing` for each row of its age. The search is approximate:
     each lane keeps the nearest of its rows, which needs no sorting.
     """
-    newest, youngest = (n_learned - 1) % SEARCHED_ROWS, min(delay, SEARCHED_ROWS * 3 // 4)
+    start, youngest = -n_learned % SEARCHED_ROWS, min(delay, SEARCHED_ROWS * 3 // 4)
     least, least_age = filled(search.distances, np.inf), filled(search.distances, 0)
     for i in range(0, SEARCHED_ROWS, SINGLES):
-        age = newest - load(_POSITIONS, i)
-        age = where(age < 0, age + SEARCHED_ROWS, age)
+        age = load(_AGES, start + i)
         cost = load(search.distances, i) * (1 + ageing * age)
-        cost = where(age < n_learned, where(age < youngest, 1e9 + 1e9 * age, cost), np.inf)
+        if youngest or n_learned < SEARCHED_ROWS:
+            cost = where(age < n_learned, where(age < youngest, 1e9 + 1e9 * age, cost), np.inf)
         least, least_age = min(least, cost), where(cost < least, age, least_age)
     nearness = 1 / least
     nearness *= nearness * nearness

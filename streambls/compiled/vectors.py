@@ -1,4 +1,4 @@
-"""Vectors of 64 bytes for kernels: 8 doubles or 16 singles, which LLVM maps to whatever the CPU has.
+"""Vectors of doubles or singles for kernels, which LLVM maps to whatever the CPU has.
 
 The loops of a row are a few vectors long. On those, numba's own vectoriser spends more on its checks and
 remainders than on the work, so they are written in vectors, over arrays that are padded to whole ones.
@@ -11,12 +11,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import TypingError, extending, types
+from numba import TypingError, config, extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 type Vector = Any
 
-DOUBLES, SINGLES = 8, 16
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# The recursion holds so many vectors of doubles that they must each fit one register.
+DOUBLES, SINGLES = 8 if "+avx512f" in _FEATURES else 4, 16
 
 
 class _Vector(types.Type):  # type: ignore[misc]

@@ -19,7 +19,7 @@ from streambls.compiled.vectors import DOUBLES, filled, load, store, total, wher
 from streambls.storage import stored
 
 # Stored models are padded to this width, so it can never change.
-LANES = DOUBLES
+LANES = 8
 _STRIP = 4
 # Smaller weights become zero before they decay into subnormal numbers, which are slow.
 _FLUSH = 1e-150
@@ -93,7 +93,7 @@ def update(recursion: Recursion, a: Floats, errors: Floats, n_outputs: int, weig
     leverage = _dot(k, 0, a, width)
     inverse = 1 / (1 / weight + max(leverage, 0.0))
     root = math.sqrt(inverse)
-    for j in range(0, width, LANES):
+    for j in range(0, width, DOUBLES):
         store(recursion.pending, j, load(k, j) * root)
     step_weights(recursion.weights, k, errors, n_outputs, recursion.decay, recursion.decay * inverse)
     return leverage
@@ -107,7 +107,7 @@ def step_weights(
     width = weights.shape[1]
     for output in range(n_outputs):
         step, start = rate * errors[output], output * width
-        for j in range(0, width, LANES):
+        for j in range(0, width, DOUBLES):
             moved = decay * load(weights, start + j) + step * load(k, j)
             store(weights, start + j, where(max(moved, 0 - moved) > _FLUSH, moved, 0.0))
 
@@ -115,7 +115,7 @@ def step_weights(
 @internal
 def _dot(matrix: Floats, start: int, a: Floats, width: int) -> float:
     sums = filled(a, 0.0)
-    for j in range(0, width, LANES):
+    for j in range(0, width, DOUBLES):
         sums += load(matrix, start + j) * load(a, j)
     return total(sums)  # type: ignore[no-any-return]
 
@@ -131,7 +131,7 @@ def _advance(recursion: Recursion, a: Floats) -> None:
         u0, u1, u2, u3 = kept * u[i], kept * u[i + 1], kept * u[i + 2], kept * u[i + 3]
         a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
         s0 = s1 = s2 = s3 = filled(a, 0.0)
-        for j in range(0, n, LANES):
+        for j in range(0, n, DOUBLES):
             uj, aj, at = load(u, j), load(a, j), start + j
             q0, q1 = kept * load(P, at) - u0 * uj, kept * load(P, at + n) - u1 * uj
             q2, q3 = kept * load(P, at + 2 * n) - u2 * uj, kept * load(P, at + 3 * n) - u3 * uj
@@ -141,12 +141,13 @@ def _advance(recursion: Recursion, a: Floats) -> None:
         row_sums[i], row_sums[i + 1] = total(s0), total(s1)
         row_sums[i + 2], row_sums[i + 3] = total(s2), total(s3)
         # The row sums already hold the whole diagonal block.
-        store(k, n - LANES, 0.0)
+        for j in range(0, LANES, DOUBLES):
+            store(k, n - LANES + j, 0.0)
         if kept < 1:
             for row in range(_STRIP):
                 P[start + row * n + i + row] += 1 - kept
         start += _STRIP * n
-    for j in range(0, len(k), LANES):
+    for j in range(0, len(k), DOUBLES):
         store(k, j, load(k, j) + load(row_sums, j) + (1 - kept) * load(a, j))
 
 

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from streambls.compiled.vectors import filled, load, store, total, where
+from streambls.compiled.vectors import DOUBLES, filled, load, store, total, where
 
 
 @numba.njit
@@ -13,7 +13,7 @@ def mixture(a, b, out, start):
     return total(x - y)
 
 
-@pytest.mark.parametrize(("dtype", "lanes"), [(np.float64, 8), (np.float32, 16)])
+@pytest.mark.parametrize(("dtype", "lanes"), [(np.float64, DOUBLES), (np.float32, 16)])
 def test_vectors_compute_what_numpy_does_and_touch_nothing_else(dtype, lanes):
     a, b = np.random.default_rng(0).normal(size=(2, 4, 10)).astype(dtype)
     out, expected, part = np.zeros(40, dtype), np.zeros(40), slice(3, 3 + lanes)
