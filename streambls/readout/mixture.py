@@ -13,6 +13,8 @@ from streambls.compiled import kernel
 
 _RATE = 0.25
 _SHARED = 0.01
+# In nats. One row cannot hand the lead to another expert, as two huge labels may follow by chance.
+_MOST_EVIDENCE = 2.0
 # The first expert is the steadiest, and gets the benefit of the doubt.
 _FAVOUR = 8.0
 
@@ -31,7 +33,7 @@ def reweigh(shares: Floats, losses: Floats, weight: float) -> None:
         average += shares[expert] * losses[expert]
     shared = min(_SHARED * weight * average, 0.1)
     for expert in range(len(shares)):
-        shares[expert] *= math.exp(-min(_RATE * weight * (losses[expert] - least), 5.0))
+        shares[expert] *= math.exp(-min(_RATE * weight * (losses[expert] - least), _MOST_EVIDENCE))
         total += shares[expert]
     for expert in range(len(shares)):
         usual = (_FAVOUR if expert == 0 else 1.0) / (_FAVOUR + len(shares) - 1)
