@@ -240,8 +240,8 @@ class Estimator(Model):
     def _step_unlabelled(self, X: Any, extras: Extras = NO_EXTRAS) -> Served:
         return self._serve(self._examples(to_table(X, self.schema), None), extras, Wanted())
 
-    def _run(self, examples: Examples, news: Floats, width: int, wanted: Wanted) -> Outcome:
-        outcome = run(self._learner, self._history, examples, news, self.n_learned, width, wanted)
+    def _run(self, examples: Examples, labels: Floats, news: Floats, width: int, wanted: Wanted) -> Outcome:
+        outcome = run(self._learner, self._history, examples, labels, news, self.n_learned, width, wanted)
         self.n_learned += int(np.count_nonzero(examples.is_labelled))
         return outcome
 

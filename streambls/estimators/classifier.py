@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,6 +14,7 @@ from streambls.estimators.base import Estimator, check_delay
 from streambls.estimators.contract import Extras, Served
 from streambls.estimators.examples import MAX_WEIGHT, Examples, check_amount
 from streambls.estimators.labels import (
+    MAX_CLASSES,
     NO_ROOM,
     TOO_MANY_CLASSES,
     number_labels,
@@ -110,29 +110,24 @@ class Classifier(Estimator, base.Classifier):
     def _serve(self, examples: Examples, extras: Extras, wanted: Wanted) -> Served:
         known_before = len(self.classes)
         with self._classes_of(examples.labels, examples.classes) as (classes, encoded):
-            known = np.fmax.accumulate(np.concatenate(([known_before], encoded + 1))).astype(np.int64)
-            news = (
-                encoded
-                if examples.news is None
-                else place_classes(classes, examples.news, examples.classes)[1]
-            )
+            known = np.fmax.accumulate(np.concatenate(([known_before], encoded + 1)))[:-1].astype(np.int64)
+            news = encoded
+            if examples.news is not None:
+                news = place_classes(classes, examples.news, examples.classes)[1]
             # A label may be news before it is learned, so the histories take only classes that exist already.
-            news = np.where((news >= 0) & (news < known[:-1]), news, np.nan)
+            news = np.where((news >= 0) & (news < known), news, np.nan)
             if wanted.reasons:
                 wanted = wanted._replace(toward=positive_place(tuple(classes), extras.positive_class))
-            out, table, reasons = self._run(
-                replace(examples, labels=encoded), news, max(len(classes), 1), wanted
-            )
-        best = out.argmax(axis=1) - (known[:-1] == 0)
-        return Served(
-            ClassPredictions(classes.copy(), out[:, : len(classes)], best, known[:-1]), table, None, reasons
-        )
+            out, table, reasons = self._run(examples, encoded, news, max(len(classes), 1), wanted)
+        best = out.argmax(axis=1) - (known == 0)
+        predictions = ClassPredictions(classes.copy(), out[:, : len(classes)], best, known)
+        return Served(predictions, table, None, reasons)
 
     @contextmanager
     def _classes_of(self, labels: Floats, spellings: Sequence[Any]) -> Iterator[tuple[list[Any], Floats]]:
         """The classes, and each label's index. New ones are adopted unless the learner refuses their rows."""
         classes, encoded = place_classes(self.classes, labels, spellings)
-        if NO_ROOM in encoded:
+        if len(classes) == MAX_CLASSES and NO_ROOM in encoded:
             raise ValueError(TOO_MANY_CLASSES)
         if _room(len(classes)) > _room(len(self.classes)):
             self._learner.make_room(_room(len(classes)))

@@ -71,7 +71,7 @@ class Examples:
         numbers = unknown = np.full(n_rows, np.nan)
         classes: list[Any] = []
         if labels is not None:
-            if not weights.all():
+            if np.count_nonzero(weights) < n_rows:
                 labels = [label if weight else None for label, weight in zip(labels, weights, strict=True)]
             numbers, classes = number_labels(labels) if has_classes else (encode_values(labels), [])
         events: dict[str, Any] = {
@@ -87,7 +87,7 @@ class Examples:
 
     @property
     def is_labelled(self) -> Bools:
-        return ~np.isnan(self.labels)
+        return self.labels == self.labels  # type: ignore[no-any-return]
 
     def spelt_labels(self) -> list[Any]:
         """Each row's class or number, or None."""
@@ -101,7 +101,8 @@ class Examples:
 
 
 def check_amount(amount: Any, subject: str, limit: float) -> float:
-    value = number(amount, f"the {subject}")
+    is_usual = type(amount) in (float, int) and 0 <= amount <= MAX_WEIGHT
+    value = float(amount) if is_usual else number(amount, f"the {subject}")
     if not 0 <= value <= limit:
         raise ValueError(f"the {subject} is {value}, but must be between 0 and {limit:g}")
     return value
@@ -109,7 +110,7 @@ def check_amount(amount: Any, subject: str, limit: float) -> float:
 
 def _for_each_row(amounts: Any, subject: str, n_rows: int, limit: float) -> Floats:
     if not hasattr(amounts, "__len__"):
-        return np.full(n_rows, check_amount(amounts, subject, limit))
+        return np.array(check_amount(amounts, subject, limit)).repeat(n_rows)
     values = encode_values(to_sequence(amounts, f"the {subject}s"))
     if len(values) != n_rows:
         raise ValueError(f"there are {n_rows} rows, but {len(values)} {subject}s")

@@ -52,20 +52,18 @@ def place_classes(
     The labels are places in `spellings`, or NaN. A class keeps the spelling of its first label.
     """
     classes, places = list(known), dict(zip(known, count()))
-    is_labelled = labels == labels
-    given = labels[is_labelled].astype(np.int64)
-    found = np.array([places.get(spelling, NO_ROOM) for spelling in spellings], np.int64)
-    if strangers := dict.fromkeys(given[found[given] == NO_ROOM].tolist()):
+    found = [places.get(spelling, NO_ROOM) for spelling in spellings]
+    # The last place is that of no label.
+    given = np.fmin(labels, len(found)).astype(np.int64)
+    if NO_ROOM in found:
         places = dict(zip(map(class_identity, known), count()))
-        for stranger in strangers:
+        for stranger in dict.fromkeys(given[np.array([*found, 0])[given] == NO_ROOM].tolist()):
             identity = class_identity(spellings[stranger])
             if identity not in places and len(classes) < (limit or MAX_CLASSES):
                 places[identity] = len(classes)
                 classes.append(spellings[stranger])
             found[stranger] = places.get(identity, NO_ROOM)
-    placed = labels.copy()
-    placed[is_labelled] = found[given]
-    return classes, placed
+    return classes, np.array([*found, np.nan])[given]
 
 
 def number_labels(labels: Labels) -> tuple[Floats, list[Any]]:
@@ -100,6 +98,8 @@ def _none_to_nan(labels: Sequence[Any]) -> list[Any]:
 
 
 def _as_class(label: Any) -> Any:
+    if type(label) in (str, int, bool):
+        return label
     if is_missing(label):
         raise ValueError(f"a label is {label}, but must be a class")
     if isinstance(label, float | np.floating):

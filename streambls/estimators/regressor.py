@@ -96,7 +96,9 @@ class Regressor(Estimator, base.Regressor):
 
     def _serve(self, examples: Examples, extras: Extras, wanted: Wanted) -> Served:
         is_new, news = self.n_learned == 0, examples.labels if examples.news is None else examples.news
-        out, table, reasons = self._run(examples, news, N_COLUMNS if self._history else 2, wanted)
+        out, table, reasons = self._run(
+            examples, examples.labels, news, N_COLUMNS if self._history else 2, wanted
+        )
         if is_new:
             labelled = np.flatnonzero(examples.is_labelled)
             out[: labelled[0] + 1 if len(labelled) else None] = np.nan

@@ -35,6 +35,7 @@ def run(
     learner: Any,
     history: History | None,
     examples: Examples,
+    labels: Floats,
     news: Floats,
     n_learned: int,
     width: int,
@@ -42,7 +43,7 @@ def run(
 ) -> Outcome:
     """The labels and the news are as the learner numbers them. A row of the outcome has `width` values."""
     table, is_event, targets = examples.table, examples.is_event, np.empty((len(examples), 4))
-    targets[:, LABEL], targets[:, WEIGHT] = examples.labels, examples.weights
+    targets[:, LABEL], targets[:, WEIGHT] = labels, examples.weights
     targets[:, DELAY] = np.minimum(examples.delays, LONGEST_DELAY)
     origins, is_labelled, out = examples.origins, examples.is_labelled, np.zeros((len(examples), width))
     if VERSION in table.columns:
@@ -67,10 +68,11 @@ def run(
     for part, served in chunks:
         keys, values, *_ = from_table(served)
         # An earlier event that only brings news is nothing to the learner.
-        rows = slice(None) if is_wanted[part].all() else is_wanted[part]
+        rows = slice(None) if np.count_nonzero(is_wanted[part]) == len(values) else is_wanted[part]
         given = keys, values[rows], targets[part][rows], out[part][rows]
-        batch_rows, between = np.arange(*part.indices(len(examples))), None
+        between = None
         if answers and answers.have_columns(keys):
+            batch_rows = np.arange(*part.indices(len(examples)))
             between = partial(answers.pass_on, batch_rows[rows], *given[:2])
         if history and (wanted.reasons or between):
             effects = np.zeros((len(served), (len(keys) + 1) * bool(wanted.reasons)))
