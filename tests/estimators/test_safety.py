@@ -135,8 +135,8 @@ def test_vectors_check_their_bounds_when_numba_does():
         "import numba, numpy\n"
         "from streambls.compiled.vectors import load, total\n"
         "add = numba.njit(lambda array, start: total(load(array, start)))\n"
-        "print(add(numpy.ones(12), 4)); add(numpy.ones(12), 5)"
+        "print(add(numpy.ones(20, 'f4'), 4)); add(numpy.ones(20, 'f4'), 5)"
     )
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert (done.stdout, done.stderr.splitlines()[-1]) == ("8.0\n", "IndexError: index is out of bounds")
+    assert (done.stdout, done.stderr.splitlines()[-1]) == ("16.0\n", "IndexError: index is out of bounds")
