@@ -40,7 +40,7 @@ def generated(name, generator, n_rows, is_regression=False) -> Stream:
 
 
 def unseen(data: Path) -> list[Stream]:
-    """No default was chosen on these, though some were on streams from the same generators."""
+    """Few defaults were chosen on these; docs/benchmarks.md says which."""
     rng = np.random.default_rng(2027)
 
     def shuffled(name, X, y, is_regression=False):
