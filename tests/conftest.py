@@ -9,12 +9,10 @@ from deploy.local_kafka import LocalKafka, missing_tools
 QUICK = (
     "tests/estimators/test_bls.py",
     "tests/inputs/",
-    "tests/services/cli/test_status_and_delete.py",
     "tests/services/formats/",
     "tests/services/join/",
     "tests/services/records/",
     "tests/services/test_configuration.py",
-    "tests/services/transport/",
     "tests/storage/test_storage.py",
 )
 
