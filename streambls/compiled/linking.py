@@ -7,7 +7,12 @@ Ours are optimised once, when they have all been linked into the kernel that Pyt
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes
+
+from streambls.compiled.lowering import Lowering, Remembering
+
+# Kernels have no closures and no array expressions.
+_NEEDLESS = {"inline_closure_likes", "nopython_rewrites"}
 
 
 class _Flags(compiler.Flags):  # type: ignore[misc]
@@ -21,6 +26,11 @@ class _Flags(compiler.Flags):  # type: ignore[misc]
 
 
 class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def finalize(self) -> None:
+        # The linker drops a function that nothing calls yet, so each comes after all of its callers.
+        self._linking_libraries = [*reversed(_callees(self, {}))]
+        super().finalize()
+
     def _optimize_functions(self, module: Any) -> None:
         """Only tidy each up, so that there is less to link."""
         passes = llvm.create_new_module_pass_manager()
@@ -39,11 +49,16 @@ class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Unfinished(_Whole):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+
+def _callees(library: Any, found: dict[Any, None]) -> dict[Any, None]:
+    """Each after its own."""
+    for callee in library._linking_libraries:
+        if callee not in found:
+            (_callees(callee, found) if isinstance(callee, _Unfinished) else found)[callee] = None
+    return found
 
 
 class Entry(compiler.Compiler):  # type: ignore[misc]
@@ -53,7 +68,18 @@ class Entry(compiler.Compiler):  # type: ignore[misc]
         self.state.flags = _Flags(self.state.flags)
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
+        self.state.typingctx = Remembering(self.state.typingctx)
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (Lowering if step is typed_passes.NativeLowering else step, name)
+            for step, name in pipeline.passes
+            if step._name not in _NEEDLESS
+        ]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class LinkOnly(Entry):
