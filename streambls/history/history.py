@@ -3,6 +3,7 @@
 import copy
 import struct
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -41,8 +42,17 @@ MAX_ENTITIES = 1 << 21
 _EVERYONE = 2  # among the forgotten, voids all derived columns; the identity of an entity is odd
 _NO_FIELDS = Fields()
 _NO_TEXT = to_letters([])
-_UNSTORED = {"columns", "names", "last_learned", "_layout", "_kernel", "_turn", "_own_keys", "_described"}
-_pack_turn = struct.Struct("5d").pack_into
+_UNSTORED = {
+    "columns",
+    "names",
+    "last_learned",
+    "_layout",
+    "_kernel",
+    "_turn",
+    "_pack_turn",
+    "_own_keys",
+    "_described",
+}
 
 
 @stored(
@@ -133,7 +143,7 @@ class History:
         described = rows
         if self.columns:
             given = np.nan if ends_survey else news
-            _pack_turn(self._turn.data, 0, role, self.n_events, time, utc_offset, given)
+            self._pack_turn(role, self.n_events, time, utc_offset, given)
             if role == EARLIER and self.forgotten:
                 rows.values[self.are_forgotten(rows)] = np.nan
             if rows.keys is not self._own_keys:
@@ -249,12 +259,9 @@ class History:
         self.names = [column.name for column in self.columns]
         # The last dict that was learned, its values, its label and its row, which tell a repeat.
         self.last_learned: tuple[Any, bytes, float, Any] = None, b"", 0.0, None
-        self._kernel = None
-        self._turn, self._own_keys, self._described = (
-            np.zeros((1, 5)),
-            None,
-            Rows(self.allowances, np.zeros(0)),
-        )
+        self._kernel, self._own_keys, self._described = None, None, Rows(self.allowances, np.zeros(0))
+        self._turn = np.zeros((1, 5))
+        self._pack_turn = partial(struct.Struct("5d").pack_into, self._turn.data, 0)
 
     def _bind(self) -> Callable[..., int]:
         parts = self.clock, self.entities, self.allowances, self.passers, self.labels, self.terms

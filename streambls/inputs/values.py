@@ -106,6 +106,8 @@ def as_number(value: object) -> float:
 
 def as_seconds(value: object) -> float:
     """Seconds since 1970 on the clock that the value shows, or NaN for a missing value."""
+    if type(value) is str and (moment := parse_time(value)):  # Few repeat, so they are not remembered.
+        return wall_seconds(moment)
     kind, converted, _, _ = meaning(value)
     if kind == TEXT:
         # A month is a time only where one is asked for, as 2010-11 may also name a season.
