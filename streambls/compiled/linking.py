@@ -13,6 +13,7 @@ from streambls.compiled.lowering import Lowering, Remembering
 
 # Kernels have no closures and no array expressions.
 _NEEDLESS = {"inline_closure_likes", "nopython_rewrites"}
+_MOST_BLOCKS = 150
 
 
 class _Flags(compiler.Flags):  # type: ignore[misc]
@@ -33,6 +34,11 @@ class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_functions(self, module: Any) -> None:
         """Only tidy each up, so that there is less to link."""
+        for function in module.functions:
+            # Code that unpacks a whole state from Python is long, and seldom runs.
+            if function.name.startswith("_ZN7cpython") and len([*function.blocks]) > _MOST_BLOCKS:
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
