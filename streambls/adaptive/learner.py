@@ -99,10 +99,12 @@ class AdaptiveLearner:
 
     def run(self, keys: Ints, values: Floats, targets: Floats, out: Floats) -> None:
         """For values, a row of `out` has the `N_COLUMNS` of `readout.spread`."""
-        if self.wide or self._n_effects:
+        if self._n_effects:
             self.explain(keys, values, targets, out, out[:, :0])
         elif (stop := (self._run_rows or self._bind())(keys, values, targets, out, 0)) < 0:
             self.explain(keys, values, targets, out, out[:, :0], stop=stop)
+        elif self.wide and stop:
+            self.wide.run(keys, values, targets, out, self._work.as_served, self._work.effects)
 
     def answer(self, keys: Ints, values: Floats, out: Floats) -> None:
         """The narrow layer's alone, for one row."""
