@@ -71,7 +71,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
     def _address(self, array: Any, index: Any, only_item: bool = False) -> Any:
         """Where an item or a row of a contiguous array starts, or None for any other subscript."""
         kind, kinds, builder = self.typeof(array.name), self.typeof(index.name), self.builder
-        parts = kinds if isinstance(kinds, (types.UniTuple, types.Tuple)) else (kinds,)
+        parts = kinds if isinstance(kinds, types.containers.BaseTuple) else (kinds,)
         if not isinstance(kind, types.Array) or kind.layout != "C" or (only_item and len(parts) < kind.ndim):
             return None
         if not all(isinstance(part, types.Integer) for part in parts):
