@@ -9,7 +9,7 @@ import numba
 from numba import extending
 
 from streambls.compiled.cache import LibraryCache
-from streambls.compiled.linking import Entry, LinkOnly
+from streambls.compiled.linking import Entry, LinkOnly, is_within_kernel
 
 # NaN marks missing values, so the flags that assume it away stay off.
 _OPTIONS = {
@@ -37,10 +37,14 @@ def internal[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that only other kernels can call."""
     callee = numba.njit(function, **_OPTIONS | _AS_CALLEE)
     specialise = callee.get_call_template
-    # numba would compile the function again for each constant that it is called with.
-    callee.get_call_template = lambda given, named: specialise(
-        tuple(map(numba.types.unliteral, given)), named
-    )
+
+    def get_call_template(given: Any, named: Any) -> Any:
+        if not is_within_kernel():
+            raise numba.TypingError("only a kernel can link a kernel's callees, so only a kernel can call it")
+        # numba would compile the function again for each constant that it is called with.
+        return specialise(tuple(map(numba.types.unliteral, given)), named)
+
+    callee.get_call_template = get_call_template
     return callee  # type: ignore[no-any-return]
 
 

@@ -8,12 +8,18 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import codegen, compiler, typed_passes
+from numba.core.targetconfig import ConfigStack
 
 from streambls.compiled.lowering import Lowering, Remembering
 
 # Kernels have no closures and no array expressions.
 _NEEDLESS = {"inline_closure_likes", "nopython_rewrites"}
 _MOST_BLOCKS = 150
+_signatures: dict[Any, Any] = {}
+
+
+def is_within_kernel() -> bool:
+    return isinstance(ConfigStack().top_or_none(), _Flags)
 
 
 class _Flags(compiler.Flags):  # type: ignore[misc]
@@ -74,7 +80,9 @@ class Entry(compiler.Compiler):  # type: ignore[misc]
         self.state.flags = _Flags(self.state.flags)
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        self.state.typingctx = Remembering(self.state.typingctx)
+        if not is_within_kernel():
+            _signatures.clear()  # Other code may have compiled since, and chosen built-ins by its own flags.
+        self.state.typingctx = Remembering(self.state.typingctx, _signatures)
         return super().compile_extra(function)
 
     def define_pipelines(self) -> Any:

@@ -45,9 +45,13 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         return self.context.pack_value(self.builder, kind, self._value(value, kind), address)
 
     def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
-        if function in (operator.pow, operator.ipow):  # A constant exponent has its own code.
-            return super().lower_binop(result, expression, function)
         signature = self.fndesc.calltypes[expression]
+        are_numbers = all(isinstance(kind, types.Number) for kind in signature.args)
+        if not are_numbers or function in (
+            operator.pow,
+            operator.ipow,
+        ):  # A constant exponent has its own code.
+            return super().lower_binop(result, expression, function)
         operands = [*map(self._value, (expression.lhs, expression.rhs), signature.args)]
         value = self.context.get_function(function, signature)(self.builder, operands)
         return self.context.cast(self.builder, value, signature.return_type, result)
@@ -84,7 +88,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             if axis < len(parts):
                 at = builder.extract_value(given, axis) if parts is kinds else given
                 at = self.context.cast(builder, at, parts[axis], types.intp)
-                at = builder.select(builder.icmp_signed("<", at, zero), builder.add(at, size), at)
+                if parts[axis].signed:
+                    at = builder.select(builder.icmp_signed("<", at, zero), builder.add(at, size), at)
                 if self.context.enable_boundscheck:
                     cgutils.do_boundscheck(self.context, builder, at, size, axis)
                 place = builder.add(place, at) if axis else at
@@ -99,10 +104,8 @@ class Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
 class Remembering:
     """A typing context that resolves each call of a built-in function once."""
 
-    _signatures: dict[Any, Any] = {}  # noqa: RUF012 (shared by all kernels)
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
+    def __init__(self, context: Any, signatures: dict[Any, Any]) -> None:
+        self._context, self._signatures = context, signatures
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)

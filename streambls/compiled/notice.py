@@ -46,7 +46,7 @@ class CompilingNotice(event.Listener):  # type: ignore[misc]
     def _speak(self, is_cached: bool) -> None:
         self._speak_at = math.inf
         log.warning(
-            "streambls is compiling this kind of model, which can take a minute. %s",
+            "streambls is compiling this kind of model, which can take half a minute. %s",
             "Later runs reuse the result."
             if is_cached
             else "To keep the result for later runs, set NUMBA_CACHE_DIR to a writable folder.",

@@ -1,7 +1,9 @@
+import numba
 import numpy as np
 import pytest
 
 from streambls.compiled import internal, kernel
+from streambls.compiled.kernels import _OPTIONS
 
 
 def subscripts(cube, narrow, flags, places, out):
@@ -39,3 +41,23 @@ def test_each_axis_is_checked_when_bounds_are(row, column, monkeypatch):
     assert call(np.arange(6.0).reshape(2, 3), -2, -1) == 2
     with pytest.raises(IndexError):
         call(np.zeros((2, 3)), row, column)
+
+
+def test_an_unsigned_index_does_not_count_from_the_end(monkeypatch):
+    monkeypatch.setattr("numba.core.config.BOUNDSCHECK", True)
+    with pytest.raises(IndexError):
+        kernel(lambda values, place: values[np.uint64(place)])(np.zeros(3), -1)
+
+
+def test_a_users_own_compiled_code_is_refused_a_kernel():
+    double = internal(lambda value: 2 * value)
+    with pytest.raises(numba.TypingError, match="only a kernel"):
+        numba.njit(lambda value: double(value))(1.0)
+
+
+def test_a_users_own_flags_do_not_reach_a_later_kernel():
+    first, second = (numba.njit(lambda a, b: max(a, b), **_OPTIONS) for _ in range(2))
+    first(1.0, 2.0)
+    numba.njit(lambda a, b: max(a, b), fastmath=True)(1.0, 2.0)
+    second(1.0, 2.0)
+    assert " fast " not in second.inspect_llvm(second.signatures[0])
