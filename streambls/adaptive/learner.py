@@ -16,7 +16,7 @@ from streambls.adaptive.links import link_newcomers
 from streambls.adaptive.pruning import remove_nodes
 from streambls.adaptive.review import Review, Width, review
 from streambls.adaptive.rows import EMERGENCY_LEVEL, run_rows
-from streambls.adaptive.sample import centred, take_sample
+from streambls.adaptive.sample import began_wild, centred, take_sample
 from streambls.adaptive.schedule import Schedule
 from streambls.adaptive.state import (
     ALARM_FROM,
@@ -214,6 +214,8 @@ class AdaptiveLearner:
             self._adopt(link_newcomers(state, inputs.slots[: counts[N_INPUTS]], inputs.raw))
         if state.signals[IS_WILD]:
             self._start_again("its scores lay far outside the labels' range")
+        elif began_wild(state):
+            self._start_again("one of its first labels lay far from the others")
         elif state.clock[LEARNED] >= state.clock[REVIEW_AT]:
             self._review()
             is_hidden = np.isnan(values) | (is_blind & (keys >= FIRST_DERIVED_KEY))

@@ -13,6 +13,7 @@ from streambls.compiled import kernel
 from streambls.inputs.scale import CENTRE, CLIP, GAIN
 from streambls.readout.guard import UNGUARDED_ROWS
 from streambls.readout.head import Head, count_outputs, residual
+from streambls.readout.intervals import ValueHead
 
 
 class Sample(NamedTuple):
@@ -49,7 +50,7 @@ def take_sample(state: State, n_rows: int) -> Sample:
     A = np.concatenate([read[:1], read[FIRST_INPUT:], evaluate(state.nodes, read.T).T], dtype=np.float64).T
     A *= state.prior
     if n_outputs == 1 and n_rows == n_learned >= UNGUARDED_ROWS:
-        roots[:UNGUARDED_ROWS] *= _is_plausible(Y)
+        roots[:UNGUARDED_ROWS] *= _is_plausible(Y, 20)
     _relax(state.head, Y, A @ state.slow.weights[:n_outputs, : A.shape[1]].T + state.offset[:n_outputs])
     A *= roots
     return Sample(read.T, A, Y * roots, roots, losses)
@@ -75,11 +76,18 @@ def centred(sample: Sample, offset: Floats) -> Sample:
     return sample._replace(Y=sample.Y - sample.roots * offset[: sample.Y.shape[1]])
 
 
-def _is_plausible(Y: Floats) -> Floats:
+def began_wild(state: State) -> bool:
+    """Whether one of the first labels was so far out that it has spoiled all that was learned after it."""
+    n_learned = state.clock[LEARNED]
+    is_early = isinstance(state.head, ValueHead) and 2 * UNGUARDED_ROWS <= n_learned < 8 * UNGUARDED_ROWS
+    return is_early and not _is_plausible(state.window.targets[:n_learned, :1], 100).all()
+
+
+def _is_plausible(Y: Floats, most_ranges: float) -> Floats:
     """The head cannot tell an outlier among the first labels, so they are judged here, by the later ones."""
     ordered, first = np.sort(Y, axis=None), Y[:UNGUARDED_ROWS]
     low, high = ordered[len(Y) // 8], ordered[-1 - len(Y) // 8]
-    reach = 20 * (high - low)
+    reach = most_ranges * (high - low)
     return (reach == 0) | ((low - reach <= first) & (high + reach >= first))  # type: ignore[no-any-return]
 
 

@@ -216,3 +216,14 @@ def test_no_valid_stream_raises_or_gives_a_prediction_that_is_not_finite(kind, s
         weights = 10.0 ** rng.integers(-9, 9, n_rows) if rng.random() < 0.3 else 1.0
         predictions = model.step(to_table(X), y, weights, delay)
         assert np.isfinite(predictions.probabilities if kind is BLSClassifier else predictions.high).all()
+
+
+@pytest.mark.parametrize("wild_rows", [(0,), (0, 300), (5, 900)])
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_wild_label_among_the_first_spoils_nothing_and_vouches_for_no_other(wild_rows, has_ids):
+    rng, model, errors = np.random.default_rng(0), BLSRegressor(seed=1), []
+    for row in range(1500):
+        x = {"a": row % 7, "b": row % 3} | ({"card": f"c{rng.integers(100)}"} if has_ids else {})
+        errors.append(abs(model.predict_one(x) - row % 7))
+        model.learn_one(x, 1e9 if row in wild_rows else row % 7 + 0.1 * rng.normal())
+    assert np.mean(errors[-300:]) < 0.05
