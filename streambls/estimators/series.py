@@ -10,7 +10,7 @@ from river.utils.dataframe import to_native_series
 
 from streambls.estimators.labels import Labels
 from streambls.inputs import pandas_blocks
-from streambls.inputs.frames import is_matrix, library_of
+from streambls.inputs.frames import is_matrix, library_of, unmasked
 
 
 def to_sequence(values: Any, subject: str) -> Labels:
@@ -20,7 +20,7 @@ def to_sequence(values: Any, subject: str) -> Labels:
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise ValueError(f"{subject} must have one dimension, not the shape {values.shape}")
-        return values
+        return unmasked(values)
     if native.is_pandas_series(values) and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return values.to_numpy()  # type: ignore[no-any-return]
     series = values

@@ -92,6 +92,13 @@ def is_matrix(X: Any) -> bool:
     return library_of(X.__class__) in ("numpy", "scipy.sparse")
 
 
+def unmasked(array: NDArray[Any]) -> NDArray[Any]:
+    """A masked cell is missing, whatever lies under the mask."""
+    if type(array) is np.ndarray or not isinstance(array, np.ma.MaskedArray):
+        return array
+    return np.ma.filled(array.astype(float if array.dtype.kind == "f" else object), np.nan)
+
+
 def one_row(x: Mapping[Any, Any]) -> _Frame:
     """A dict, for whatever takes a dataframe."""
     if not isinstance(x, Mapping):
@@ -119,7 +126,7 @@ def _open(X: Any, schema: Schema) -> _Frame:
         if not isinstance(X, np.ndarray):
             check_width(X.shape[-1])
             X = X.toarray()
-        return _from_array(np.asarray(X))
+        return _from_array(np.asarray(unmasked(X)))
     if opened := _open_directly(X, schema):
         return opened
     frame = nw.from_native(X, eager_only=True, pass_through=True)

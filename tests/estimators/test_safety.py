@@ -140,3 +140,16 @@ def test_vectors_check_their_bounds_when_numba_does():
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert (done.stdout, done.stderr.splitlines()[-1]) == ("16.0\n", "IndexError: index is out of bounds")
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_masked_cell_is_missing(dtype):
+    rows = np.ma.masked_less((10 * X[:200]).astype(dtype), -8)
+    masked, plain = (
+        BLSRegressor(seed=1).predict_then_learn_many(each, Y[:200])
+        for each in (rows, rows.astype(float).filled(np.nan))
+    )
+    assert rows.mask.any()
+    assert masked.tolist() == plain.tolist()
+    with pytest.raises(ValueError, match="is missing"):
+        BLSRegressor().learn_many(X[:200], rows[:, 0])
