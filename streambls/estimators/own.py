@@ -49,7 +49,7 @@ class OwnModel(Model):
     def open(self, secret: bytes | None = None) -> Any:
         """The river model. That of a loaded file is unpickled only if `secret` is what signed it."""
         if self._sealed is not None:
-            if not (secret := secret or OwnModel.secret):
+            if not (secret := secret.strip() if secret else OwnModel.secret):
                 raise StorageError("a user's own model needs --model package.module:factory and its secret")
             self._checkpoint(self._sealed.open(secret))
             self._sealed, self._signer = None, secret

@@ -135,7 +135,11 @@ def forget(
         raise UserError("give either a FIELD and a VALUE, or --key KEY")
     with _reach(target) as (transport, shard_ids):
         send_commands(transport, dict.fromkeys(shard_ids, command), timeout)
-    print(f"{target.name} has forgotten it. Its data stays for a time in:\n{_TRACES}")
+    print(
+        f"{target.name} now keeps nothing under that exact value. Any data stays for a time in:",
+        _TRACES,
+        sep="\n",
+    )
 
 
 MODEL_COMMANDS: list[Callable[..., None]] = [export, import_, list_, rollback, pause, resume, forget]

@@ -112,7 +112,8 @@ def _lateness(result: Result) -> str:
     n_joined, n_defaulted = counts.labels[LabelOutcome.JOINED], counts.labels[LabelOutcome.DEFAULTED]
     words = f", each {delay:,} rows late" * bool(delay)
     if n_joined and not delay:
-        words = f", on average {timedelta(seconds=round(counts.label_age.total / n_joined))} late"
+        age = timedelta(seconds=round(counts.label_age.total / n_joined))
+        words = f", of which {n_joined:,} came" * bool(n_defaulted) + f", on average {age} late"
     return words + f"; {n_defaulted:,} took the deadline label" * bool(n_defaulted)
 
 

@@ -42,7 +42,7 @@ def require_same(service: str, recorded: Mapping[str, object], ours: Mapping[str
         f"{key} {was}, not {ours.get(key)}" for key, was in recorded.items() if ours.get(key) != was
     ]:
         raise UserError(
-            f"the service {service} was created with {' and '.join(differences)}: "
+            f"the service {service} was created with {'; '.join(differences)}: "
             "go back to that, or start a new service under another --name"
         )
 

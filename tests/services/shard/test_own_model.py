@@ -142,7 +142,7 @@ def test_only_what_the_secret_signed_is_unpickled(tmp_path, monkeypatch):
             Driver().shard.replace_model(loaded)
         with pytest.raises(ValueError, match="not signed with this secret"):
             loaded.open(b"another secret")
-    assert loads(dumps(loaded)).open(SECRET).total == 5
+    assert loads(dumps(loaded)).open(SECRET + b"\n").total == 5
 
 
 def test_the_log_names_the_remedy_at_once_and_then_keeps_quiet(tmp_path, caplog):
