@@ -48,7 +48,7 @@ from streambls.history.terms import (
 )
 from streambls.inputs.directory import NONE, find
 from streambls.inputs.slots import identity_of
-from streambls.readout.guard import TYPICAL, believe
+from streambls.readout.guard import TYPICAL, UNGUARDED_ROWS, believe
 
 # The columns of a turn. NEWS is a label that comes now, or NaN.
 ROLE, NUMBER, TIME, UTC_OFFSET, NEWS = range(5)
@@ -270,9 +270,10 @@ def _note_label(s: State, work: Work, n_terms: int, label: float) -> None:
         labels[N_OUTPUTS] = min(max(n_outputs, label + 1), MAX_OUTPUTS)
         # An entity's record counts the labels that differ from the first class.
         label = min(label, 1.0)
+    elif labels[N_LABELS] < UNGUARDED_ROWS:
+        _note_first_label(labels, single(label))
+        return
     else:
-        if not labels[N_LABELS]:
-            labels[USUAL] = single(label)
         label = single(labels[USUAL] + believe(labels[GUARD:], label - labels[USUAL]))
         errors[0], work.curvatures[0], labels[N_OUTPUTS] = label - errors[0] * n_outputs, 1.0, 1
         n_outputs = 1
@@ -285,3 +286,12 @@ def _note_label(s: State, work: Work, n_terms: int, label: float) -> None:
             note_label(
                 s.entities.records[place], s.entities.moments[place], s.clock[NOW], labels[USUAL], label
             )
+
+
+@internal
+def _note_first_label(labels: Floats, label: float) -> None:
+    """Any of these may be wild, so they only set a level and a scale, and the smaller ones decide."""
+    usual = labels[USUAL] if labels[N_LABELS] else label
+    labels[USUAL] = label if abs(label) < abs(usual) else usual
+    believe(labels[GUARD:], min(abs(label - usual), 100 * abs(labels[USUAL])))
+    labels[N_LABELS] += 1

@@ -218,9 +218,10 @@ def test_no_valid_stream_raises_or_gives_a_prediction_that_is_not_finite(kind, s
         assert np.isfinite(predictions.probabilities if kind is BLSClassifier else predictions.high).all()
 
 
-@pytest.mark.parametrize("wild_rows", [(0,), (0, 300), (5, 900)])
+@pytest.mark.parametrize("wild_rows", [(0,), (0, 300), (5, 900), (64, 900), (66, 300)])
 @pytest.mark.parametrize("has_ids", [False, True])
 def test_a_wild_label_among_the_first_spoils_nothing_and_vouches_for_no_other(wild_rows, has_ids):
+    """The histories' first labels come after the 64 events that choose their fields."""
     rng, model, errors = np.random.default_rng(0), BLSRegressor(seed=1), []
     for row in range(1500):
         x = {"a": row % 7, "b": row % 3} | ({"card": f"c{rng.integers(100)}"} if has_ids else {})
