@@ -102,6 +102,14 @@ def streams(data):
     report("sparse dicts", seconds, len(y), ["dicts"])
 
 
+def further(data):
+    """The long numeric streams of few features and classes among those that `accuracy` calls further."""
+    for stream in sources.unseen(data):
+        is_narrow = stream.X.shape[1] <= 20 and len({*stream.y}) <= 5 and not stream.categories
+        if is_narrow and len(stream.y) >= 5000:
+            compare(stream, stream.X.to_dict("records"))
+
+
 def compare(stream, rows):
     seconds = in_turn(
         lambda: one_by_one(new_peer(stream), rows, stream.y),
@@ -260,7 +268,10 @@ def wall_seconds(*arguments, is_cold=False):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (streams, batches, late, keys, files, scaling, entities, start)}
+    parts = {
+        part.__name__: part
+        for part in (streams, further, batches, late, keys, files, scaling, entities, start)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("parts", nargs="*", default=list(parts), help=" | ".join(parts))
