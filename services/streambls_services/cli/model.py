@@ -136,7 +136,7 @@ def forget(
     with _reach(target) as (transport, shard_ids):
         send_commands(transport, dict.fromkeys(shard_ids, command), timeout)
     print(
-        f"{target.name} now keeps nothing under that exact value. Any data stays for a time in:",
+        f"{target.name} has forgotten it, if it knew it. Any data stays for a time in:",
         _TRACES,
         sep="\n",
     )
