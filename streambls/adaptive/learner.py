@@ -214,7 +214,7 @@ class AdaptiveLearner:
             self._adopt(link_newcomers(state, inputs.slots[: counts[N_INPUTS]], inputs.raw))
         if state.signals[IS_WILD]:
             self._start_again("its scores lay far outside the labels' range")
-        elif began_wild(state):
+        elif state.clock[LEARNED] >= state.clock[REVIEW_AT] and began_wild(state):
             self._start_again("one of its first labels lay far from the others")
         elif state.clock[LEARNED] >= state.clock[REVIEW_AT]:
             self._review()
