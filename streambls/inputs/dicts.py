@@ -4,7 +4,7 @@ import struct
 import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from itertools import compress, count, filterfalse
+from itertools import compress, count
 from math import nan
 from operator import not_
 from typing import Any
@@ -13,11 +13,12 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.compiled import bind, kernel
-from streambls.inputs.flatten import as_names, flatten_row, is_container
-from streambls.inputs.reader import Reader, count_numbers
-from streambls.inputs.rows import MAX_FEATURES, Rows, check_width, column_key
+from streambls.inputs.flatten import flatten_row, is_container, names_of
+from streambls.inputs.numbers import Numbers
+from streambls.inputs.reader import Reader
+from streambls.inputs.rows import MAX_FEATURES, Rows, column_key, in_order, key_of
 from streambls.inputs.schema import Changes, Schema
-from streambls.inputs.table import DERIVED, Column, Memo, Texts
+from streambls.inputs.table import DERIVED, Texts
 from streambls.inputs.times import time_columns, time_features
 from streambls.inputs.values import (
     BLANK,
@@ -32,14 +33,14 @@ from streambls.inputs.values import (
     meaning_of_text,
 )
 
-_TEXT = frozenset({str})
-_key_of = Memo(lambda name: column_key(Column(name))).__getitem__
 _NO_DICT = object()
 
 
 def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
     """One row. Its values live in a buffer that this thread's next call may overwrite."""
     local = _local.state
+    if type(x) is dict and (rows := local.numbers.pack(x, schema)):
+        return rows
     try:
         # `learn_one` usually gets the very dict that `predict_one` has just had.
         if x is local.last and local.stamp is schema.stamp and x == local.copy:
@@ -51,10 +52,10 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
             return _read_any(x, schema, x.fields)[0]
         if not isinstance(x, Mapping):
             raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
+        if rows := local.numbers.pack({**x}, schema):
+            return rows
     local.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
-    rows = local.numbers.pack(given := tuple(x), x, schema)
-    if rows is None:
-        rows = local.layout_of(schema, schema.steady_stamp, given).pack(x)
+    rows = local.layout_of(schema, schema.steady_stamp, tuple(x)).pack(x)
     if rows is None:
         rows, is_flat = _read_any(x, schema)
         if not is_flat:  # A change inside an object or an array would go unnoticed.
@@ -77,49 +78,6 @@ def as_read(x: Mapping[Any, Any], rows: Rows, schema: Schema) -> dict[Any, Any]:
     return copy
 
 
-class _Numbers:
-    """Packs dicts that hold only Python's own numbers. Sparse ones seldom repeat, so it keeps one layout."""
-
-    def __init__(self, local: _State) -> None:
-        self._local = local
-        self._given: tuple[Any, ...] = ()
-        self._stamp: object = None
-        self._rows: Rows | None = None
-
-    def pack(self, given: tuple[Any, ...], x: Mapping[Any, Any], schema: Schema) -> Rows | None:
-        try:
-            if self._stamp is not schema.steady_stamp or given != self._given:
-                self._prepare(given, schema)
-            if (rows := self._rows) is None:
-                return None
-            # A sum is the quickest way to learn the types of all the values.
-            if type(total := sum(values := tuple(x.values()), 0.0)) is not float:
-                self._rows = None  # The next row will have numpy's numbers too.
-                return None
-            self._pack(*values)
-        except struct.error, TypeError, ValueError, OverflowError:
-            return None
-        if self._unsteady:
-            if total != total or (changes := count_numbers(schema, self._unsteady)) is None:
-                return None
-            rows = Rows(rows.keys, rows.values, {}, changes)
-        return rows if self._local.arrange(self._order, rows.values) else None
-
-    def _prepare(self, given: tuple[Any, ...], schema: Schema) -> None:
-        names = _names_of(given)
-        self._given, self._stamp = given, schema.steady_stamp
-        self._rows = None
-        self._unsteady = unsteady = [*filterfalse(schema.steady_numbers.__contains__, names)]
-        if schema.steady.keys().isdisjoint(unsteady) and all(map(schema.is_inferred.__getitem__, unsteady)):
-            keys, self._order = _in_order([*map(_key_of, names)])
-            self._rows, self._pack = Rows(keys, np.empty((1, len(keys)))), self._local.packer(len(keys))
-
-
-def _names_of(keys: tuple[Any, ...]) -> tuple[str, ...]:
-    check_width(len(keys))
-    return keys if _TEXT.issuperset(map(type, keys)) else as_names(*keys)
-
-
 class _Layout:
     """How to pack flat dicts that have certain names. A stream has few layouts, so each is prepared once.
 
@@ -127,7 +85,7 @@ class _Layout:
     """
 
     def __init__(self, local: _State, schema: Schema, _: object, keys: tuple[Any, ...]) -> None:
-        names = self._names = _names_of(keys)
+        names = self._names = names_of(keys)
         self._local, self._schema, self._is_old = local, schema, bool(schema.old_inputs)
         self._words: dict[str, int] = {}
         self._unsteady: dict[str, int] = {}
@@ -207,7 +165,7 @@ class _Layout:
                 if name in places:
                     values[places[name]] = cell
                 else:
-                    more[_key_of(name) + is_text] = cell
+                    more[key_of(name) + is_text] = cell
         for name, moment in seconds.items():
             more.update(zip(map(column_key, time_columns(name)), time_features(moment), strict=True))
         for name, text in prose.items():
@@ -218,7 +176,7 @@ class _Layout:
         return reader.changes
 
     def _prepare(self) -> Rows:
-        keys = [*map(_key_of, self._names)]
+        keys = [*map(key_of, self._names)]
         for position in self._words.values():
             keys[position] += 1
         for position in self._times:
@@ -227,7 +185,7 @@ class _Layout:
         keys += self._more_keys
         if len(keys) > len(self._names) and len({*keys}) < len(keys):
             raise ValueError("a field is named as a time's hour or weekday is, and the order matters")
-        sorted_keys, self._order = _in_order(keys)
+        sorted_keys, self._order = in_order(keys)
         self._pack = self._local.packer(len(keys))
         self._rows = Rows(sorted_keys, np.empty((1, len(keys))))
         return self._rows
@@ -245,20 +203,14 @@ def _read_any(x: Mapping[Any, Any], schema: Schema, earlier: Changes | None = No
     ):
         return rows, False
     numbers, codes, seconds, texts = reader.read(flat)
-    keys = [*map(_key_of, (*numbers, *derived)), *(_key_of(name) + 1 for name in codes)]
+    keys = [*map(key_of, (*numbers, *derived)), *(key_of(name) + 1 for name in codes)]
     values = [*numbers.values(), *map(as_number, derived.values()), *codes.values()]
     for name, moment in seconds.items():
         keys += map(column_key, time_columns(name))
         values += time_features(moment)
-    sorted_keys, order = _in_order(keys)
+    sorted_keys, order = in_order(keys)
     listed: Texts = {name: [texts[name]] for name in sorted(texts)} if texts else {}
     return Rows(sorted_keys, np.array(values, np.float64)[order][None], listed, reader.changes), is_flat
-
-
-def _in_order(keys: list[int]) -> tuple[Ints, Ints]:
-    given = np.array(keys, np.int64)
-    order = given.argsort(kind="stable")
-    return given[order], order
 
 
 @kernel
@@ -280,7 +232,7 @@ class _State:
             lambda n: partial(struct.Struct(f"{n}d").pack_into, given.data, 0)
         )
         self.layout_of = lru_cache(maxsize=128)(partial(_Layout, self))
-        self.numbers = _Numbers(self)
+        self.numbers = Numbers()
         self.last: object = _NO_DICT
         self.stamp: object = None
         self.copy: Mapping[Any, Any] = {}

@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streambls.arrays import Floats
-from streambls.inputs.rows import MAX_FEATURES
+from streambls.inputs.rows import MAX_FEATURES, check_width
 from streambls.inputs.schema import MAX_NAME_LENGTH, Schema
 from streambls.inputs.values import MAX_EXACT, NUMBER_KINDS
 
 MAX_DEPTH = 16
 
+_TEXT = frozenset({str})
 _SCALARS = NUMBER_KINDS | {str, NoneType}
 _NUMBERS = NUMBER_KINDS | {NoneType}
 # Avro's JSON form wraps a value that may be null in an object, under the name of its type.
@@ -52,6 +53,11 @@ def unwrapped(value: Any) -> Any:
         ):
             return inner
     return value
+
+
+def names_of(keys: tuple[Any, ...]) -> tuple[str, ...]:
+    check_width(len(keys))
+    return keys if _TEXT.issuperset(map(type, keys)) else as_names(*keys)
 
 
 @lru_cache(maxsize=64, typed=True)

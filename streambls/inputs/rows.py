@@ -12,7 +12,7 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.compiled import kernel
-from streambls.inputs.table import DERIVED, MAX_MAGNITUDE, Column, Table, Texts, text_code
+from streambls.inputs.table import DERIVED, MAX_MAGNITUDE, Column, Memo, Table, Texts, text_code
 
 MAX_FEATURES = 10_000
 # The keys of derived columns come after all others.
@@ -30,6 +30,16 @@ def column_key(column: Column) -> int:
     return (
         2 * int(text_code(column.name)) + column.is_text + FIRST_DERIVED_KEY * column.name.startswith(DERIVED)
     )
+
+
+key_of = Memo(lambda name: column_key(Column(name))).__getitem__
+
+
+def in_order(keys: list[int]) -> tuple[Ints, Ints]:
+    """The keys sorted, and where each was."""
+    given = np.array(keys, np.int64)
+    order = given.argsort(kind="stable")
+    return given[order], order
 
 
 def from_table(table: Table) -> Rows:
@@ -61,11 +71,9 @@ def arrange(given: Floats, order: Ints, values: Floats) -> bool:
 
 @lru_cache(maxsize=64)
 def sorted_keys(columns: tuple[Column, ...]) -> tuple[Ints, Ints]:
-    keys = np.array([column_key(column) for column in columns], np.int64)
     if len(set(columns)) < len(columns):
         raise ValueError(f"feature {Counter(columns).most_common(1)[0][0].name!r} is given twice")
-    order = keys.argsort(kind="stable")
-    return keys[order], order
+    return in_order([*map(column_key, columns)])
 
 
 def check_width(n_features: int) -> None:
