@@ -1,11 +1,18 @@
-"""The error whose message is all that a user needs to see."""
+"""What a user is told: the error whose message is all that they need, and text that is safe to print."""
 
 import json
 import re
+import sys
 
 
 class UserError(Exception):
     """A cause that the user can mend. The command line prints it as one line, with no traceback."""
+
+
+def tell_terminal(note: str) -> None:
+    """Explain a wait to a person. Logs and pipes get nothing."""
+    if sys.stderr.isatty():
+        print(printable(note), file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
+from streambls_services.errors import tell_terminal
 from streambls_services.settings import Settings
 
 
@@ -49,4 +50,5 @@ def start_logging() -> logging.Logger:
     log = logging.getLogger("streambls_services")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    tell_terminal("starting, which takes a few seconds")
     return log

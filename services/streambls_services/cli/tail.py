@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streambls_services.errors import UserError, printable_json
+from streambls_services.errors import UserError, printable_json, tell_terminal
 from streambls_services.settings import OutputSettings, ServiceConnection
 from streambls_services.settings.formats import FormatSettings
 from streambls_services.transport.connect import connect
@@ -39,6 +39,8 @@ def tail(
             raise UserError(f"the topic {watched.output_topic} does not exist: has the service started?")
         ends = transport.end_offsets(partitions_of(topic))
         reader.assign(transport.begin_offsets(ends) if from_beginning or not follow else ends)
+        if follow:
+            tell_terminal(f"waiting for predictions on {watched.output_topic}; Ctrl-C stops")
         for value in islice(_values(transport, reader, None if follow else ends), count):
             print(_as_line(value, codec), flush=follow)
 
