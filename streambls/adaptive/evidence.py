@@ -9,7 +9,7 @@ from streambls.adaptive.sample import Sample
 from streambls.arrays import Floats
 from streambls.matrices import inverse, plus_identity
 
-_POOLING = 2.0
+_POOLING = 1.5
 _LEAST_VARIANCE = 1e-5
 
 
@@ -72,7 +72,8 @@ def refit(fit: Fit, evidence: Evidence, sample: Sample) -> Fit:
     noise = noise_variance(
         sample, sample.Y - sample.A @ W, determined.sum() * n_rows / max(evidence.held, n_rows)
     )
-    energies = fit._replace(W=W).effects() / (sample.freedom * noise)
+    # Nodes were picked for their effects on these rows, which overstates them.
+    energies = fit._replace(W=W).effects() / (1.3 * sample.freedom * noise)
     variances, pooling = np.zeros(len(P)), _POOLING / sample.freedom
     for group in (slice(1, fit.first_node), slice(fit.first_node, None)):
         average = (energies[group].sum() + 0.1) / (determined[group].sum() + 1)

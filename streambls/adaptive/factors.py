@@ -14,7 +14,7 @@ from streambls.compiled import internal, kernel
 _ONE_INPUT, _FEW_INPUTS, _BETWEEN_ROWS, _FITTED, _RADIAL = range(5)
 # What each of a factor's uniform random numbers decides. The last three choose inputs.
 _KIND, _SHAPE, _SIGN, _WIDTH, _OTHER, _INPUTS = range(6)
-_WIDEST = 3.0
+_WIDEST = 2.0
 _PROBES = 64
 
 
@@ -24,8 +24,8 @@ class Style(NamedTuple):
     narrowest: float
 
 
-SHARP = Style(np.array([5, 1.5, 1, 1, 1.5]), np.array([0.5, 2, 4, 3]), 0.1)
-SMOOTH = Style(np.array([3, 2, 2, 0, 0.3]), np.array([0.5, 2, 4, 3]), 0.5)
+SHARP = Style(np.array([10, 1.5, 1, 2, 1.5]), np.array([0.5, 2, 4, 7]), 0.15)
+SMOOTH = Style(np.array([12, 1, 1, 0, 1.0]), np.array([0.5, 2, 4, 3]), 0.5)
 LINEAR = Style(np.array([0.0, 1, 1, 0, 0]), np.array([1.0, 0, 0, 0]), 1.0)
 
 

@@ -16,9 +16,9 @@ from streambls.readout.reshaping import extend, pick
 
 _MOST_PICKS = 32
 # How many times the gain that chance would give a node must have.
-_ENTRY_BAR = 4.0
+_ENTRY_BAR = 3.0
 # A search has found much if its nodes clear their bars by this many times the noise of one row.
-_MUCH = 20.0
+_MUCH = 35.0
 
 
 class Growing(NamedTuple):
@@ -85,7 +85,7 @@ def add_useful_nodes(
 def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:
     fit, sample = growing.fit, growing.sample
     peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / 2**0.5
-    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.1)
+    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.14)
     nodes, F = normalised(nodes, sample.read, prior * sample.roots[:, 0])
     cross = sample.A.T @ F
     D = growing.P @ cross

@@ -50,6 +50,7 @@ from streambls.inputs.slots import KEY, SEEN, has_room
 from streambls.learner import IS_BLIND, LABEL, NO_TARGET
 from streambls.readout.head import Head, count_outputs
 from streambls.readout.intervals import ValueHead, new_value_head
+from streambls.readout.probabilities import ClassHead
 from streambls.storage import stored
 from streambls.wide.learner import WideLayer
 
@@ -67,7 +68,7 @@ class AdaptiveLearner:
     def __init__(self, head: Head, seed: int | None) -> None:
         self.state = new_state(head)
         self.schedule = Schedule()
-        self.width = Width(least=48, most=112)
+        self.width = Width(least=32, most=112)
         self.wide: WideLayer | None = None
         self.wide_from = 64  # the learned row before which it is not tried
         self.rng = np.random.default_rng(seed)
@@ -242,7 +243,13 @@ class AdaptiveLearner:
         self.counts.update(added=outcome.n_added, removed=outcome.n_removed)
         self._adopt(outcome.state)
         self.state.signals[SURPRISE] = 0.0
-        plan = self.schedule.plan(n_learned, outcome.n_rows, outcome.has_forgotten, outcome.is_improving)
+        plan = self.schedule.plan(
+            n_learned,
+            outcome.n_rows,
+            outcome.has_forgotten,
+            outcome.is_improving,
+            isinstance(self.state.head, ClassHead),
+        )
         clock[REVIEW_AT], clock[ALARM_FROM] = plan
 
     def _start_again(self, reason: str) -> None:

@@ -24,7 +24,7 @@ class Effort(NamedTuple):
 
 
 # More effort than this gained nothing on values. Class boundaries are harder to find.
-FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48), Effort(128, 64, 64)
+FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48), Effort(128, 64, 56)
 # So many rows tell the size of a product well enough.
 _SIZING_ROWS = 256
 
@@ -99,7 +99,7 @@ def _fill_parents(parents: Nodes, free: Ints, nodes: Nodes, present: Ints, luck:
             _copy_factor(new, parent, parents, parent)
     for i, node in enumerate(present):
         for factor in range(N_FACTORS):
-            luck[i, factor] += 0.4 * is_blank(nodes, factor * len(nodes.gains) + node)
+            luck[i, factor] += 0.5 * is_blank(nodes, factor * len(nodes.gains) + node)
         for factor in range(N_FACTORS):
             free[1 + i] = factor if luck[i, factor] > luck[i, free[1 + i]] else free[1 + i]
         for factor in range(N_FACTORS):

@@ -91,7 +91,7 @@ def _grow(rng: np.random.Generator, growing: Growing, relevance: Floats, width: 
         if n_rows < _MIN_ROWS_TO_SEARCH:
             return growing.fit, False
     effort = FOR_CLASSES if growing.sample.Y.shape[1] > 1 else FOR_VALUES
-    odds = relevance + 1 / len(relevance)
+    odds = relevance + 0.5 / len(relevance)
     growing, found_much = add_useful_nodes(rng, growing, odds, effort)
     if found_much:
         growing = add_useful_nodes(rng, growing, odds, effort)[0]
@@ -108,4 +108,4 @@ def _refresh_search(state: State, sample: Sample, relevance: Floats) -> None:
     window, n_learned, z = state.window, state.clock[LEARNED], sample.z[-SEARCHED_ROWS:]
     window.searched[:, np.arange(n_learned - len(z), n_learned) % SEARCHED_ROWS] = z.T
     if len(z) >= _MIN_ROWS_TO_GROW:
-        window.metric[:] = 3.2 * relevance + 0.8 / max(len(relevance), 1)
+        window.metric[:] = 4 * relevance + 0.8 / max(len(relevance), 1)

@@ -42,7 +42,7 @@ from streambls.adaptive.state import (
     Work,
 )
 from streambls.adaptive.tail import UNLINKED, learn_tail, trust
-from streambls.adaptive.window import SEARCHED_ROWS, WINDOW_ROWS, measure_distances, recall
+from streambls.adaptive.window import WINDOW_ROWS, keep_searchable, measure_distances, recall
 from streambls.arrays import Floats, Ints
 from streambls.compiled import internal, kernel
 from streambls.inputs.directory import USED
@@ -98,7 +98,7 @@ def _predict_row(s: State, work: Work, keys: Ints, values: Floats) -> None:
     work.counts[N_REMEMBERED], work.counts[N_NEW_INPUTS] = -1, 0
     work.counts[N_INPUTS] = read_inputs(s.slots, keys, values, work.inputs)
     _activate(s, work)
-    measure_distances(s.window, work.read, work.search.distances)
+    measure_distances(s.window, work.read, work.search)
     no_delay: Any = np.int64(0)  # A literal would compile `_score` a second time.
     _score(s, work, (s.slow.weights, s.tracker, s.medium.weights, s.fast.weights), no_delay, work.scores)
     _emit(s, work, work.scores, work.vectors[PREDICTION])
@@ -261,7 +261,8 @@ def _copy_weights(readouts: tuple[Floats, ...], copies: Floats) -> None:
 @internal
 def _keep_in_window(s: State, work: Work, weight: float) -> None:
     window, inputs, trusted = s.window, work.inputs, trust(s.tail)
-    row, searched_row = s.clock[LEARNED] % WINDOW_ROWS, s.clock[LEARNED] % SEARCHED_ROWS
+    row = s.clock[LEARNED] % WINDOW_ROWS
+    keep_searchable(window, work.search, work.read, s.clock[LEARNED])
     window.weights[row] = weight
     for output in range(count_outputs(s.head)):
         window.targets[row, output] = (
@@ -269,7 +270,6 @@ def _keep_in_window(s: State, work: Work, weight: float) -> None:
         )
     for link in range(len(s.links)):
         window.raw[row, link] = np.nan
-        window.searched[link, searched_row] = work.read[FIRST_INPUT + link]
     for i in range(work.counts[N_INPUTS]):
         link = s.tail.link_of[inputs.slots[i]]
         if link != UNLINKED:

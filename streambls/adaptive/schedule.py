@@ -31,7 +31,9 @@ class Schedule:
         self.last_drift, self.false_alarms, self.interval = n_learned, 0, 0
         self.savings, self.due = max(self.savings, _RESERVE / 2), n_learned
 
-    def plan(self, n_learned: int, n_rows: int, has_forgotten: bool, is_improving: bool) -> tuple[int, int]:
+    def plan(
+        self, n_learned: int, n_rows: int, has_forgotten: bool, is_improving: bool, has_classes: bool
+    ) -> tuple[int, int]:
         """Note a review that kept `n_rows` rows. Returns when the next is due, and the earliest it may be."""
         earned = (n_learned - self.last_review) * _INCOME
         self.savings = min(self.savings + earned, _MOST_SAVED) - n_rows - _FIXED_COST
@@ -43,7 +45,9 @@ class Schedule:
         # Where errors come in runs, alarms are routine too.
         alarm_reserve = min(self.false_alarms, 3) * _RESERVE / 3
         if has_forgotten or n_rows < WINDOW_ROWS:
-            self.interval = 3 * n_rows if n_learned < _EARLY_ROWS else n_rows
+            # Values can be fitted ever more closely, and gain more from each review than classes do.
+            pace = 3 if n_learned < _EARLY_ROWS else 1.5 if has_classes and not self.last_drift else 1
+            self.interval = int(pace * n_rows)
         else:
             self.interval = min(max(self.interval * (1 if is_improving else 2), n_rows), _LONGEST_INTERVAL)
         is_urgent = n_learned + self.interval - self.last_drift <= _BURST_ROWS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambls.adaptive.nodes import FIRST_INPUT
-from streambls.arrays import Floats, Singles
+from streambls.arrays import Floats, Ints, Singles
 from streambls.compiled import empty_aligned, kernel
 from streambls.compiled.vectors import SINGLES, filled, load, store, where
 from streambls.storage import stored
@@ -38,10 +38,12 @@ class Window(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Scratch space: each searched row's distance, and the age and the nearness of each neighbour."""
+    """Scratch space."""
 
+    lengths: Singles  # each searched row's distance from 0, or NaN where that is yet to be measured
     distances: Singles
-    ages: Singles
+    links: Ints  # those on which the row is not 0
+    ages: Singles  # of each neighbour
     nearness: Singles
 
 
@@ -51,22 +53,45 @@ def new_window(n_outputs: int) -> Window:
     return Window(np.zeros((WINDOW_ROWS, 0)), targets, rows, rows.copy(), searched, np.zeros(0, np.float32))
 
 
-def new_search() -> Search:
-    return Search(*(empty_aligned((size,), np.float32) for size in (SEARCHED_ROWS, SINGLES, SINGLES)))
+def new_search(n_links: int) -> Search:
+    rows, neighbours = empty_aligned((2, SEARCHED_ROWS), np.float32), empty_aligned((2, SINGLES), np.float32)
+    rows[0] = np.nan
+    return Search(rows[0], rows[1], np.empty(n_links, np.int64), neighbours[0], neighbours[1])
 
 
 @kernel
-def measure_distances(window: Window, read: Singles, distances: Singles) -> None:
+def measure_distances(window: Window, read: Singles, search: Search) -> None:
+    """As ‖past‖² − 2 past·z + ‖z‖², which need not read the links on which a sparse row is 0."""
+    for i in range(0, SEARCHED_ROWS, SINGLES):
+        if np.isnan(search.lengths[i]):
+            length = filled(read, _LEAST_DISTANCE)
+            for link in range(len(window.metric)):
+                past = load(window.searched[link], i)
+                length += window.metric[link] * past * past
+            store(search.lengths, i, length)
+    count, own = 0, 0.0
+    for link in range(len(window.metric)):
+        z, search.links[count] = read[FIRST_INPUT + link], link
+        count, own = count + (z != 0), own + window.metric[link] * z * z
     for i in range(0, SEARCHED_ROWS, 4 * SINGLES):
-        d0 = d1 = d2 = d3 = filled(distances, _LEAST_DISTANCE)
-        for link in range(len(window.metric)):
-            z, weight, past = read[FIRST_INPUT + link], window.metric[link], window.searched[link]
-            e0, e1 = load(past, i) - z, load(past, i + SINGLES) - z
-            e2, e3 = load(past, i + 2 * SINGLES) - z, load(past, i + 3 * SINGLES) - z
-            d0, d1 = d0 + weight * e0 * e0, d1 + weight * e1 * e1
-            d2, d3 = d2 + weight * e2 * e2, d3 + weight * e3 * e3
+        d0 = d1 = d2 = d3 = filled(read, own)
+        for link in search.links[:count]:
+            weight, past = (
+                np.float32(-2) * window.metric[link] * read[FIRST_INPUT + link],
+                window.searched[link],
+            )
+            d0, d1 = d0 + weight * load(past, i), d1 + weight * load(past, i + SINGLES)
+            d2, d3 = d2 + weight * load(past, i + 2 * SINGLES), d3 + weight * load(past, i + 3 * SINGLES)
         for part, distance in enumerate((d0, d1, d2, d3)):
-            store(distances, i + part * SINGLES, distance)
+            store(search.distances, i + part * SINGLES, distance + load(search.lengths, i + part * SINGLES))
+
+
+@kernel
+def keep_searchable(window: Window, search: Search, read: Singles, n_learned: int) -> None:
+    row = n_learned % SEARCHED_ROWS
+    for link in range(len(window.metric)):
+        window.searched[link, row] = read[FIRST_INPUT + link]
+    search.lengths[row - row % SINGLES] = np.nan
 
 
 @kernel

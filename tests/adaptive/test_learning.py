@@ -7,7 +7,7 @@ from streambls import BLSClassifier, BLSRegressor
 from streambls.adaptive.fit import read_fit
 from streambls.adaptive.nodes import BUMP, HINGE, LINE, STEP, activate, evaluate, in_whole_vectors, new_nodes
 from streambls.adaptive.sample import centred, take_sample
-from streambls.adaptive.window import measure_distances, new_search, new_window, recall
+from streambls.adaptive.window import keep_searchable, measure_distances, new_search, new_window, recall
 from streambls.inputs.frames import to_table
 
 
@@ -37,15 +37,18 @@ def test_nodes_are_the_products_of_their_factors():
 
 
 def test_neighbours_are_the_nearest_of_every_sixteenth_row():
-    rng, window, search = np.random.default_rng(0), new_window(2), new_search()
+    rng, window, search = np.random.default_rng(0), new_window(2), new_search(3)
     window = window._replace(searched=rng.normal(size=(3, 512)).astype("f4"), metric=rng.random(3, "f4"))
     window.targets[:], read, n_learned, delay = rng.normal(size=(1024, 2)), rng.random(5, "f4"), 1300, 20
-    rows = np.arange(n_learned - 512, n_learned - delay)
+    measure_distances(window, read, search)
+    for row in range(0, 512, 7):
+        keep_searchable(window, search, rng.normal(size=5).astype("f4"), row)
+    rows, read[3] = np.arange(n_learned - 512, n_learned - delay), 0
     distances = window.metric @ np.square(window.searched[:, rows % 512] - read[2:, None])
     costs = (distances + 0.07) * (1 + 0.1 * (n_learned - 1 - rows))
     nearest = [np.where(rows % 16 == lane, costs, np.inf).argmin() for lane in range(16)]
     expected = np.average(window.targets[rows[nearest] % 1024], axis=0, weights=costs[nearest] ** -3)
-    measure_distances(window, read, search.distances)
+    measure_distances(window, read, search)
     recall(window.targets, search, n_learned, delay, 0.1, 2, out := np.zeros(2))
     np.testing.assert_allclose(out, expected, rtol=1e-4)
 
