@@ -13,6 +13,7 @@ from streambls.wide.nodes import (
     SLOPE,
     Axes,
     Layer,
+    Radials,
     blank_products,
     evaluate,
     join,
@@ -78,7 +79,7 @@ class Growth:
         self._widen(is_category, np.where(is_derived | is_id, _DRIFTING_BAR, self._bar))
         self._set_priors()
         self._prune()
-        if self.gain or self._targets.is_logistic:
+        if self._targets.is_logistic:
             A = evaluate(self.layer, self._X)
             self.H, self.W = learn(np.diag(self.precisions), 0 * self.W, self.W, A, self._targets, 6)
 
@@ -149,7 +150,8 @@ class Growth:
         self._score()
 
     def _score(self) -> None:
-        self._gradients, self._curvatures = self._targets.slopes(scores_of(self.W, self.A))
+        self._scores = scores_of(self.W, self.A)
+        self._gradients, self._curvatures = self._targets.slopes(self._scores)
         self._losses = np.square(self._gradients).sum(axis=0) / self._freedom
         n_rows, fitted = len(self._losses), len(self.W) - float(self._P.diagonal() @ self.precisions)
         self._hindsight = n_rows / max(n_rows - 2 * fitted, n_rows / 4)
@@ -204,16 +206,21 @@ class Growth:
             )
             self.layer = self.layer._replace(products=join(self.layer.products, take(products, picks)))
             if n_radials and self.layer.radials.centres.size < _MAX_CENTRE_VALUES:
-                radials = propose_radials(rng, Z, self._odds(), n_radials)
+                radials, F = self._likely_radials(Z, n_radials)
                 bar = _WIDENING_BAR if n_radials > 32 else _DRIFTING_BAR
-                picks, more = self._add(
-                    radiate(radials, Z), self._usual_precision(_RADIAL), bar, is_radial=True
-                )
+                picks, more = self._add(F, self._usual_precision(_RADIAL), bar, is_radial=True)
                 self.layer = self.layer._replace(radials=join(self.layer.radials, take(radials, picks)))
                 n_radials, gain = min(4 * len(picks), 512) * (4 * len(picks) > n_radials), gain + more
             self.gain += gain
             if gain < _GAIN_TO_GO_ON:
                 return
+
+    def _likely_radials(self, Z: Singles, effort: int) -> tuple[Radials, Singles]:
+        """With their values. The exact test is costly, so a crowd is first screened against the residual."""
+        n_drawn, n_kept = (effort * 3 // 2, effort // 2) if effort > 64 else (effort, effort)
+        F = radiate(radials := propose_radials(self._rng, Z, self._odds(), n_drawn), Z)
+        best = np.argsort(-np.square(moment_of(F, self._gradients)).sum(axis=1))[:n_kept]
+        return take(radials, best), F[best]
 
     def _odds(self) -> Floats:
         sizes = np.sqrt(self._losses)
@@ -251,7 +258,7 @@ class Growth:
         self._is_radial = np.append(self._is_radial, [is_radial] * count)
         self.n_added += count
         self._move_to(W)
-        return picks, gain / (2 * self._targets.loss(scores_of(self.W, self.A)) + 1e-300)
+        return picks, gain / (2 * self._targets.loss(self._scores) + 1e-300)
 
     def _prune(self) -> None:
         bar = self._bar / 2.5 * self._noise * self._freedom**0.5
