@@ -269,8 +269,9 @@ class AdaptiveLearner:
             self.wide = None
         if not self.wide and n_learned >= self.wide_from and len(keys) and _may_need_width(state, keys):
             n_classes = 0 if isinstance(state.head, ValueHead) else int(count_outputs(state.head))
-            rng = np.random.default_rng(self.rng.integers(2**63))
-            self.wide = WideLayer(keys, n_classes, len(state.offset), n_learned, rng)
+            self.wide = WideLayer(
+                keys, n_classes, len(state.offset), np.random.default_rng(self.rng.integers(2**63))
+            )
 
     def _reshape(self, fit: Fit) -> None:
         n_added = int((fit.origin == NEW).sum())

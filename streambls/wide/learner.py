@@ -54,16 +54,12 @@ _LEAST_TRIAL = 1024
 class WideLayer:
     _run_rows: Callable[..., int] | None = None
 
-    def __init__(
-        self, keys: Ints, n_classes: int, room: int, n_learned: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, keys: Ints, n_classes: int, room: int, rng: np.random.Generator) -> None:
         """It starts with these columns, and so many classes with room for more. Values have no classes."""
         self.state = with_columns(new_state(n_classes), keys[:MAX_COLUMNS])
         self.H, self.precisions = np.full((1, 1), FLAT), np.full(1, FLAT)
         self.room, self.rng = room, rng
-        self.n_fitted, self.interval = 0, _BLOCK
-        # A few rows add nothing to what the narrow layer has learned from many.
-        self.until_review = max(2 * len(self.state.keys), _BLOCK, min(n_learned // 2, _LEAST_TRIAL))
+        self.n_fitted, self.interval, self.until_review = 0, _BLOCK, max(2 * len(self.state.keys), _BLOCK)
         self.best_ratio, self.n_idle, self.nodes_added, self.n_repairs = 1.0, 0, 0, 0
 
     def __getstate__(self) -> dict[str, Any]:
