@@ -22,6 +22,7 @@ import pandas as pd
 import polars as pl
 import psutil
 from river import forest
+from river.datasets import synth
 from river.evaluate import progressive_val_score
 from river.metrics import Accuracy
 from river.stream import iter_csv
@@ -103,8 +104,12 @@ def streams(data):
 
 
 def further(data):
-    """The long numeric streams of few features and classes among those that `accuracy` calls further."""
-    for stream in sources.unseen(data):
+    """The long numeric streams of few features and classes among those that `accuracy` calls further.
+
+    One more has clusters so tangled that the wide layer grows large.
+    """
+    tangled = sources.generated("tangled clusters", synth.RandomRBF(11, 11, 3, 10, 30), 20_000)
+    for stream in [*sources.unseen(data), tangled]:
         is_narrow = stream.X.shape[1] <= 20 and len({*stream.y}) <= 5 and not stream.categories
         if is_narrow and len(stream.y) >= 5000:
             compare(stream, stream.X.to_dict("records"))

@@ -301,7 +301,7 @@ def _may_need_width(state: State, keys: Ints) -> bool:
         sizes = np.abs(targets - np.median(targets))
         return bool(np.square(sizes / (sizes.mean() + 1e-300)).mean() > 5)
     # Where near rows tell more than the read-outs do, many classes are tangled, and not just noisy.
-    is_confused = n_outputs > 5 and n_learned >= 512 and state.signals[DOUBT] > 0.2
+    is_confused = n_outputs > 5 and n_learned >= 400 and state.signals[DOUBT] > 0.2
     if is_confused and state.head.shares[NEAREST:].sum() > 0.5:
         return True
     # A class is rare too if it is mostly one row that a sampler repeats.

@@ -119,3 +119,16 @@ def test_a_mistake_is_named_before_anything_is_sent(run, broker, file, name, opt
     assert code == 1
     assert cause in error
     assert "does not exist" in run("tail", *server, "--output-topic", name)[2]
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_only_a_terminal_is_told_what_tail_waits_for(run, broker, name, monkeypatch, is_terminal):
+    with closing(connect(ConnectionSettings(bootstrap_servers=broker.address()))) as transport:
+        transport.create_topic(name, 1)
+        with closing(transport.writer()) as writer:
+            writer.write(name, [b"{}"])
+            writer.flush()
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    server = "--bootstrap-servers", broker.address()
+    _, out, err = run("tail", *server, "--output-topic", name, "--from-beginning", "--count", 1)
+    assert (out, f"waiting for predictions on {name}" in err) == ("{}\n", is_terminal)
