@@ -40,7 +40,7 @@ class Window(NamedTuple):
 class Search(NamedTuple):
     """Scratch space."""
 
-    lengths: Singles  # each searched row's distance from 0, or NaN where that is yet to be measured
+    lengths: Singles  # each searched row's distance from 0; a vector of them that starts with NaN is stale
     distances: Singles
     links: Ints  # those on which the row is not 0
     ages: Singles  # of each neighbour

@@ -261,17 +261,17 @@ class Estimator(Model):
         if DERIVED in x:
             changes, is_blind, delay = None, False, delay or max(self.n_learned - x[DERIVED], 0)
         if history is not None:
-            content = rows.values.tobytes()
-            last, last_content, last_label, as_learned = history.last_learned
-            if x is last and content == last_content and label == last_label:
-                rows, delay = as_learned, delay or REPEATED
+            read, content = rows, (rows.keys.tobytes(), rows.values.tobytes(), label)
+            last, last_content, described = history.last_learned
+            if x is last and content == last_content:
+                rows, delay = described or rows, delay or REPEATED
             elif DERIVED in x:
                 history.describe_one(rows, EARLIER, news, nan, nan)
             elif history.columns or history.n_events >= history.survey.start:
                 rows = history.describe_one(rows, OBSERVED, news, nan, nan)
             else:
                 history.n_events += 1
-            history.last_learned = x, content, label, rows
+            history.last_learned = x, content, None if rows is read else Rows(rows.keys, rows.values.copy())
         target, view, out = buffers.for_learning
         _pack_target(view, 0, label, w, delay, is_blind)
         self._learner.run(rows.keys, rows.values, target, out)

@@ -52,7 +52,7 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
             return _read_any(x, schema, x.fields)[0]
         if not isinstance(x, Mapping):
             raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
-        if rows := local.numbers.pack({**x}, schema):
+        if rows := local.numbers.pack(dict(x.items()), schema):
             return rows
     local.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
     rows = local.layout_of(schema, schema.steady_stamp, tuple(x)).pack(x)

@@ -1,5 +1,7 @@
 """Bad and awkward input, under default settings."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -228,3 +230,27 @@ def test_a_wild_label_among_the_first_spoils_nothing_and_vouches_for_no_other(wi
         errors.append(abs(model.predict_one(x) - row % 7))
         model.learn_one(x, 1e9 if row in wild_rows else row % 7 + 0.1 * rng.normal())
     assert np.mean(errors[-300:]) < 0.05
+
+
+def test_a_dict_that_is_refilled_with_other_names_is_no_repeat():
+    model, x, labels = BLSRegressor(seed=1), {}, [0, 0, 5, 5, 9, 9]
+    for turn in range(600):
+        x.clear()
+        x[f"word {turn % 6}"] = 1
+        model.learn_one(x, labels[turn % 6])
+    assert [model.predict_one({f"word {n}": 1}) for n in range(6)] == pytest.approx(labels, abs=0.1)
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_repeat_is_learned_as_it_was_whatever_is_read_in_between(has_ids):
+    def predictions(between):
+        model, (X, y) = BLSRegressor(seed=1), curve(400)
+        rows = [{"a": a, "b": f"id {n % 40}" if has_ids else b} for n, (a, b, *_) in enumerate(X.tolist())]
+        with ThreadPoolExecutor(1) as another_thread:
+            for x, label in zip(rows, y, strict=True):
+                model.learn_one(x, label)
+                between(model, x | {"a": 1000.0})
+                another_thread.submit(model.learn_one, x, label).result()
+        return [*map(model.predict_one, rows[:20])]
+
+    assert predictions(BLSRegressor.predict_one) == predictions(lambda *_: None)

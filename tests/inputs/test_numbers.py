@@ -59,3 +59,11 @@ def test_the_widest_dict_is_read_and_a_wider_one_refused():
     assert Numbers().pack(x, Schema()).values.sum() == MAX_FEATURES
     with pytest.raises(ValueError, match="the limit is"):
         from_dict(x | {-1: 1.0}, Schema())
+
+
+def test_a_subclass_is_asked_for_its_values():
+    class Doubled(dict):
+        def items(self):
+            return [(name, 2 * value) for name, value in super().items()]
+
+    assert from_dict(Doubled(a=1.5), Schema()).values.tolist() == [[3.0]]
