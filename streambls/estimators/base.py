@@ -261,17 +261,18 @@ class Estimator(Model):
         if DERIVED in x:
             changes, is_blind, delay = None, False, delay or max(self.n_learned - x[DERIVED], 0)
         if history is not None:
-            read, content = rows, (rows.keys.tobytes(), rows.values.tobytes(), label)
-            last, last_content, described = history.last_learned
+            # Rows live in buffers that any other read overwrites, so their bytes are kept.
+            content = rows.keys.tobytes(), rows.values.tobytes(), label
+            last, last_content, keys, values = history.last_learned
             if x is last and content == last_content:
-                rows, delay = described or rows, delay or REPEATED
+                rows, delay = Rows(keys, np.frombuffer(values)[None].copy()), delay or REPEATED
             elif DERIVED in x:
                 history.describe_one(rows, EARLIER, news, nan, nan)
             elif history.columns or history.n_events >= history.survey.start:
                 rows = history.describe_one(rows, OBSERVED, news, nan, nan)
             else:
                 history.n_events += 1
-            history.last_learned = x, content, None if rows is read else Rows(rows.keys, rows.values.copy())
+            history.last_learned = x, content, rows.keys, rows.values.tobytes()
         target, view, out = buffers.for_learning
         _pack_target(view, 0, label, w, delay, is_blind)
         self._learner.run(rows.keys, rows.values, target, out)

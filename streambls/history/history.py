@@ -257,8 +257,8 @@ class History:
         columns, self._layout = lay_out(self.fields, count_outputs(self.terms))
         self.columns = columns if self.fields != _NO_FIELDS else ()
         self.names = [column.name for column in self.columns]
-        # The last dict that was learned and what it held, which tell a repeat, and its row with histories.
-        self.last_learned: tuple[Any, Any, Rows | None] = None, None, None
+        # The last dict that was learned and what it held, which tell a repeat, and its row as learned.
+        self.last_learned: tuple[Any, Any, Any, bytes] = None, None, None, b""
         self._kernel, self._own_keys, self._described = None, None, Rows(self.allowances, np.zeros(0))
         self._turn = np.zeros((1, 5))
         self._pack_turn = partial(struct.Struct("5d").pack_into, self._turn.data, 0)

@@ -39,8 +39,6 @@ _NO_DICT = object()
 def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
     """One row. Its values live in a buffer that this thread's next call may overwrite."""
     local = _local.state
-    if type(x) is dict and (rows := local.numbers.pack(x, schema)):
-        return rows
     try:
         # `learn_one` usually gets the very dict that `predict_one` has just had.
         if x is local.last and local.stamp is schema.stamp and x == local.copy:
@@ -52,8 +50,8 @@ def from_dict(x: Mapping[Any, Any], schema: Schema) -> Rows:
             return _read_any(x, schema, x.fields)[0]
         if not isinstance(x, Mapping):
             raise ValueError(f"x must be a dict of features, not {type(x).__name__}")
-        if rows := local.numbers.pack(dict(x.items()), schema):
-            return rows
+    if rows := local.numbers.pack(x if type(x) is dict else dict(x.items()), schema):
+        return rows
     local.last = _NO_DICT  # The last row's buffer is about to change, even if this one is refused.
     rows = local.layout_of(schema, schema.steady_stamp, tuple(x)).pack(x)
     if rows is None:
