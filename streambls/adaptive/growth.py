@@ -15,8 +15,6 @@ from streambls.matrices import inverse, plus_identity
 from streambls.readout.reshaping import extend, pick
 
 _MOST_PICKS = 32
-# How many times the gain that chance would give a node must have.
-_ENTRY_BAR = 3.0
 # A search has found much if its nodes clear their bars by this many times the noise of one row.
 _MUCH = 35.0
 
@@ -73,7 +71,7 @@ def add_useful_nodes(
     losses = np.einsum("ij,ij->i", residuals, residuals)
     activity, relative = np.square(trial.F), losses / (losses.sum() / len(losses) + 1e-300)
     local_noise = noise * np.maximum(relative @ activity / (np.ones(len(losses)) @ activity + 1e-20), 0.5)
-    bars = local_noise * (freedom - 1 + _ENTRY_BAR * (1 + freedom**0.5) / 2)
+    bars = local_noise * (freedom - 1 + effort.entry_bar * (1 + freedom**0.5) / 2)
     picks = np.zeros(_MOST_PICKS, np.int64)
     count, gain = pick(trial.C.copy(), trial.moment.copy(), bars, picks)
     if count == 0:
@@ -85,7 +83,7 @@ def add_useful_nodes(
 def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:
     fit, sample = growing.fit, growing.sample
     peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / 2**0.5
-    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.14)
+    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.1)
     nodes, F = normalised(nodes, sample.read, prior * sample.roots[:, 0])
     cross = sample.A.T @ F
     D = growing.P @ cross

@@ -68,7 +68,7 @@ class AdaptiveLearner:
     def __init__(self, head: Head, seed: int | None) -> None:
         self.state = new_state(head)
         self.schedule = Schedule()
-        self.width = Width(least=32, most=112)
+        self.width = Width(least=32 if isinstance(head, ClassHead) else 48, most=112)
         self.wide: WideLayer | None = None
         self.wide_from = 64  # the learned row before which it is not tried
         self.rng = np.random.default_rng(seed)

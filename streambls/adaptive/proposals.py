@@ -21,10 +21,11 @@ class Effort(NamedTuple):
     n_factors: int
     n_parents: int
     n_candidates: int
+    entry_bar: float  # how many times the gain that chance would give a node must have
 
 
-# More effort than this gained nothing on values. Class boundaries are harder to find.
-FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48), Effort(128, 64, 56)
+# More effort gained nothing on values, whose heavy tails need a higher bar. Classes are harder to part.
+FOR_VALUES, FOR_CLASSES = Effort(96, 48, 48, 4.0), Effort(128, 64, 56, 3.0)
 # So many rows tell the size of a product well enough.
 _SIZING_ROWS = 256
 

@@ -11,8 +11,8 @@ import numpy as np
 from streambls.arrays import Floats
 from streambls.compiled import kernel
 
-_RATE = 0.2
-_SHARED = 0.0175
+_RATE = 0.25
+_SHARED = 0.01
 # In nats. One row cannot hand the lead to another expert, as two huge labels may follow by chance.
 _MOST_EVIDENCE = 2.0
 # The first expert is the steadiest, and gets the benefit of the doubt.
