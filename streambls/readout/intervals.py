@@ -8,7 +8,7 @@ import numpy as np
 from streambls.arrays import Floats
 from streambls.compiled import kernel
 from streambls.readout.guard import GUARD_SIZE, SEEN, SPREAD, TYPICAL, believe, noise_of
-from streambls.readout.mixture import new_shares, reweigh
+from streambls.readout.mixture import FOR_VALUES, new_shares, reweigh
 from streambls.readout.recursion import Recursion, new_recursion, update
 from streambls.storage import stored
 
@@ -87,7 +87,7 @@ def learn_value(
     for expert in range(len(head.shares)):
         spare[expert] = 2 * min(abs(target[0] - scores[expert, 0]) / unit, 1e6) ** 2
         departures[expert] = min(max(departures[expert] / unit, -100.0), 100.0)
-    reweigh(head.shares, spare, weight)
+    reweigh(head.shares, spare, weight, FOR_VALUES)
     spare[0] = error / unit
     update(head.combination, departures, spare, count_values(head), weight)
 

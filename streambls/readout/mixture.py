@@ -11,8 +11,8 @@ import numpy as np
 from streambls.arrays import Floats
 from streambls.compiled import kernel
 
-_RATE = 0.25
-_SHARED = 0.01
+# The rate of learning, and the part that is shared out again. A heavy tail needs the steadier mixture.
+FOR_VALUES, FOR_CLASSES = (0.25, 0.01), (0.2, 0.0175)
 # In nats. One row cannot hand the lead to another expert, as two huge labels may follow by chance.
 _MOST_EVIDENCE = 2.0
 # The first expert is the steadiest, and gets the benefit of the doubt.
@@ -25,15 +25,16 @@ def new_shares(n_experts: int) -> Floats:
 
 
 @kernel
-def reweigh(shares: Floats, losses: Floats, weight: float) -> None:
+def reweigh(shares: Floats, losses: Floats, weight: float, rates: tuple[float, float]) -> None:
     """Learn from one row's losses. A row that every expert gets right changes nothing."""
+    rate, sharing = rates
     least, average, total = losses[0], 0.0, 0.0
     for expert in range(len(shares)):
         least = min(least, losses[expert])
         average += shares[expert] * losses[expert]
-    shared = min(_SHARED * weight * average, 0.1)
+    shared = min(sharing * weight * average, 0.1)
     for expert in range(len(shares)):
-        shares[expert] *= math.exp(-min(_RATE * weight * (losses[expert] - least), _MOST_EVIDENCE))
+        shares[expert] *= math.exp(-min(rate * weight * (losses[expert] - least), _MOST_EVIDENCE))
         total += shares[expert]
     for expert in range(len(shares)):
         usual = (_FAVOUR if expert == 0 else 1.0) / (_FAVOUR + len(shares) - 1)

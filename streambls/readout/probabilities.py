@@ -12,7 +12,7 @@ import numpy as np
 
 from streambls.arrays import Floats, Ints
 from streambls.compiled import kernel
-from streambls.readout.mixture import new_shares, reweigh
+from streambls.readout.mixture import FOR_CLASSES, new_shares, reweigh
 from streambls.readout.recursion import Recursion, new_recursion, update
 from streambls.storage import stored
 
@@ -128,7 +128,7 @@ def _reweigh_experts(head: ClassHead, scores: Floats, target: Floats, weight: fl
         for c in range(head.counts[_KNOWN]):
             loss += (target[c] - min(max(scores[expert, c], 0.0), 1.0)) ** 2
         losses[expert] = 3 * loss
-    reweigh(head.shares, losses, weight)
+    reweigh(head.shares, losses, weight, FOR_CLASSES)
 
 
 @kernel
