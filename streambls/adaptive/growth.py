@@ -83,7 +83,7 @@ def add_useful_nodes(
 def _try(nodes: Nodes, growing: Growing, residuals: Floats) -> _Trial:
     fit, sample = growing.fit, growing.sample
     peers = fit.prior[fit.first_node :] if len(fit.nodes.gains) else fit.prior[1:] / 2**0.5
-    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.14 if sample.Y.shape[1] > 1 else 0.1)
+    prior = max(float(peers @ peers / max(len(peers), 1)) ** 0.5, 0.14 if sample.has_classes else 0.1)
     nodes, F = normalised(nodes, sample.read, prior * sample.roots[:, 0])
     cross = sample.A.T @ F
     D = growing.P @ cross

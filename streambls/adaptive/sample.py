@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     Y: Floats
     roots: Floats  # the square roots of the rows' weights, as a column
     losses: Floats
+    has_classes: bool
 
     @property
     def z(self) -> Singles:
@@ -39,7 +40,7 @@ class Sample(NamedTuple):
 
     def last(self, count: int) -> Sample:
         rows = slice(len(self.Y) - count, None)
-        return Sample(self.read[rows], self.A[rows], self.Y[rows], self.roots[rows], self.losses[rows])
+        return Sample._make([*(part[rows] for part in self[:-1]), self.has_classes])
 
 
 def take_sample(state: State, n_rows: int) -> Sample:
@@ -53,7 +54,7 @@ def take_sample(state: State, n_rows: int) -> Sample:
         roots[:UNGUARDED_ROWS] *= _is_plausible(Y, 20)
     _relax(state.head, Y, A @ state.slow.weights[:n_outputs, : A.shape[1]].T + state.offset[:n_outputs])
     A *= roots
-    return Sample(read.T, A, Y * roots, roots, losses)
+    return Sample(read.T, A, Y * roots, roots, losses, not isinstance(state.head, ValueHead))
 
 
 @kernel

@@ -1,6 +1,6 @@
 import numpy as np
 
-from streambls.readout.mixture import reweigh
+from streambls.readout.mixture import FOR_VALUES, reweigh
 
 
 def test_one_huge_label_leaves_the_lead_where_it_is_and_a_few_hand_it_over():
